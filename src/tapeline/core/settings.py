@@ -1,0 +1,76 @@
+"""The operator's settings: flags, then `TAPELINE_*` variables, then `config.toml`."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from platformdirs import user_data_path
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from tapeline.core.errors import TapelineError, did_you_mean
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TAPELINE_", env_ignore_empty=True, frozen=True)
+
+    home: Path = user_data_path("tapeline", appauthor=False)
+    database_url: str | None = Field(None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = Field(9315, ge=0, le=65535)
+    public_url: Url | None = None
+    allowed_origins: Names = ()
+    allowed_hosts: Names = ()
+    trusted_proxies: Names = ()
+    offline: bool = False
+    demo: bool = False
+    upstream_relay: Url | None = None
+    upstream_timeout_s: float = Field(10, gt=0)
+    venues: Names = ("BINANCE", "COINBASE", "HYPERLIQUID", "BYBIT", "OKX", "KRAKEN")
+    cache_mb: int = Field(256, ge=1)
+    log_level: str = Field("warning", pattern="(?i)^(debug|info|warning|error)$")
+    url: Url | None = None
+    token: str | None = Field(None, repr=False)
+
+
+def load_settings(**flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    given = EnvSettingsSource(Settings)() | {k: v for k, v in flags.items() if v is not None}
+    home = Path(given.get("home") or Settings.model_fields["home"].default).expanduser()
+    settings = _validated(_read_config(home / "config.toml") | given | {"home": home})
+    if settings.demo:
+        # Simulated markets never mix with real ones, in a folder or in a shared database.
+        apart = {"home": home / "demo", "offline": True, "database_url": None}
+        return settings.model_copy(update=apart)
+    return settings
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except ValueError as error:
+        raise TapelineError("invalid_request", f"{path} is not valid TOML: {error}") from None
+
+
+def _validated(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = [
+            f"Unknown setting {name}.{did_you_mean(name, Settings.model_fields)}"
+            if problem["type"] == "extra_forbidden"
+            else f"Setting {name}: {problem['msg']}."
+            for problem in error.errors()
+            for name in [".".join(map(str, problem["loc"]))]
+        ]
+        raise TapelineError("invalid_request", " ".join(problems)) from None
