@@ -1,0 +1,87 @@
+"""How an indicator is drawn, as plain data.
+
+A `Height` is an output's name, else a name in `SOURCES`, or a constant. A colour is a role that
+the painter maps to its theme; without one, it takes the next colour of its cycle.
+"""
+
+from typing import Literal, NamedTuple
+
+Height = str | float
+Color = Literal["up", "down", "neutral", "gold", "blue", "light_blue", "purple", "orange"]
+
+
+class Line(NamedTuple):
+    output: str
+    label: str
+    color: Color | None = None
+    style: Literal["line", "steps", "dots"] = "line"
+    """Steps are levels: one is not joined to the next."""
+    shift: int = 0
+    """Bars to the right of the bar on which the value is known; negative is to the left."""
+
+
+class Fill(NamedTuple):
+    """The area between two heights: a band, or a cloud if it has two colours."""
+
+    first: Height
+    second: Height
+    color: Color | None = None
+    color_below: Color | None = None
+    """Where the first is below the second."""
+    shift: int = 0
+
+
+class Histogram(NamedTuple):
+    output: str
+    label: str
+
+
+class Dots(NamedTuple):
+    """A marker on each bar where a signal is 1."""
+
+    signal: str
+    at: Height
+    color: Color
+
+
+class Divergence(NamedTuple):
+    """A line along `output` between two pivots, for each bar where `signal` is 1."""
+
+    signal: str
+    output: str
+    start_ago: str
+    """The output that says how many bars before the signal the earlier pivot lies."""
+    end_ago: int
+    color: Color
+    dashed: bool = False
+
+
+class Drawing(NamedTuple):
+    overlay: bool = False
+    """On the price pane, rather than in a pane of its own."""
+    lines: tuple[Line, ...] = ()
+    fills: tuple[Fill, ...] = ()
+    histograms: tuple[Histogram, ...] = ()
+    dots: tuple[Dots, ...] = ()
+    divergences: tuple[Divergence, ...] = ()
+    levels: tuple[float, ...] = ()
+    y_range: tuple[float, float] | None = None
+
+
+def lines(**labels: str) -> tuple[Line, ...]:
+    return tuple(Line(output, label) for output, label in labels.items())
+
+
+def overlay(label: str) -> Drawing:
+    """The one output, `value`, over the prices."""
+    return Drawing(overlay=True, lines=lines(value=label))
+
+
+def pane(label: str, *levels: float, y_range: tuple[float, float] | None = None) -> Drawing:
+    """The one output, `value`, in a pane of its own."""
+    return Drawing(lines=lines(value=label), levels=levels, y_range=y_range)
+
+
+def channel(prefix: str) -> Drawing:
+    labels = lines(upper=f"{prefix} Upper", middle=f"{prefix} Mid", lower=f"{prefix} Lower")
+    return Drawing(overlay=True, lines=labels, fills=(Fill("upper", "lower"),))

@@ -1,0 +1,40 @@
+"""The bars that an indicator runs on."""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from tapeline.core.calendar import ALWAYS_OPEN, Calendar
+from tapeline.core.interval import Interval
+from tapeline.core.series import PRICE_COLUMNS, Floats, Series, Times
+
+_DERIVED: dict[str, Callable[[Series], Floats]] = {
+    "hl2": lambda bars: (bars["high"] + bars["low"]) / 2,
+    "hlc3": lambda bars: (bars["high"] + bars["low"] + bars["close"]) / 3,
+    "ohlc4": lambda bars: (bars["open"] + bars["high"] + bars["low"] + bars["close"]) / 4,
+    "hlcc4": lambda bars: (bars["high"] + bars["low"] + 2 * bars["close"]) / 4,
+    "sell_volume": lambda bars: bars["volume"] - bars["buy_volume"],
+}
+SOURCES = (*PRICE_COLUMNS, "volume", "buy_volume", *_DERIVED)
+"""The series that any bars give."""
+
+
+class Frame(NamedTuple):
+    bars: Series
+    interval: Interval
+    calendar: Calendar = ALWAYS_OPEN
+    fields: Mapping[str, Floats] = MappingProxyType({})
+    """The series named in an indicator's `fields`, as known at each bar's close."""
+
+    def source(self, name: str) -> Floats:
+        """One of `SOURCES`."""
+        derive = _DERIVED.get(name)
+        return derive(self.bars) if derive else self.bars[name]
+
+
+class Timeline(NamedTuple):
+    """When each row is, for indicators that follow the calendar."""
+
+    time: Times
+    interval: Interval
+    calendar: Calendar

@@ -1,0 +1,101 @@
+"""An indicator's settings, and the one place where they are checked."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tapeline.core.errors import InvalidArguments, Problem, did_you_mean, quoted
+
+MAX_PERIOD = 10_000
+MAX_SCANNED_PERIOD = 2_000
+"""For windows that are read whole on every bar, so that a million bars take seconds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Param:
+    name: str
+    type: Literal["integer", "number", "boolean", "string"]
+    default: Any
+    """None if the setting is optional."""
+    min: float = 0
+    max: float = 0
+    choices: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def expects(self) -> str:
+        if self.type == "boolean":
+            return "true or false"
+        if self.type == "string":
+            return f"one of {', '.join(self.choices)}" if self.choices else "a short text"
+        kind = "a whole number" if self.type == "integer" else "a number"
+        return f"{kind} from {self.min:g} to {self.max:g}"
+
+    def read(self, value: object) -> Any:
+        """The value as this parameter's type; None if it is not allowed."""
+        if self.type == "boolean":
+            return bool(value) if value in (True, False) else None
+        if self.type == "string":
+            if not isinstance(value, str) or len(value) > 32:
+                return None
+            return value.lower() if not self.choices or value.lower() in self.choices else None
+        if isinstance(value, str):
+            with suppress(ValueError):
+                value = float(value)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return None
+        if not self.min <= value <= self.max:
+            return None
+        if self.type == "number":
+            return float(value)
+        return int(value) if value == int(value) else None
+
+
+def whole(name: str, default: int | None, least: int = 1, most: int = MAX_PERIOD) -> Param:
+    return Param(name, "integer", default, least, most)
+
+
+def period(default: int, least: int = 1, most: int = MAX_PERIOD) -> Param:
+    """The main length, under each name that libraries give it."""
+    aliases = ("length", "timeperiod", "window")
+    return Param("period", "integer", default, least, most, aliases=aliases)
+
+
+def number(name: str, default: float, least: float, most: float, *aliases: str) -> Param:
+    return Param(name, "number", default, least, most, aliases=aliases)
+
+
+def flag(name: str, default: bool) -> Param:
+    return Param(name, "boolean", default)
+
+
+def choice(name: str, *choices: str) -> Param:
+    """The first choice is the default."""
+    return Param(name, "string", choices[0], choices=choices)
+
+
+def check(owner: str, params: Sequence[Param], given: Mapping[str, object]) -> dict[str, Any]:
+    """Every parameter's value, in declared order. Raises InvalidArguments with all problems."""
+    values = {param.name: param.default for param in params}
+    named = {name: param for param in params for name in (param.name, *param.aliases)}
+    seen: dict[str, str] = {}
+    problems = []
+    for name, value in given.items():
+        param = named.get(name)
+        if param is None:
+            takes = f"It takes {', '.join(values)}." if values else "It takes none."
+            message = f"{owner} has no such parameter.{did_you_mean(name, values)} {takes}"
+            problems.append(Problem(name[:64], message, "invalid_indicator"))
+        elif seen.setdefault(param.name, name) != name:
+            message = f"is another name for {seen[param.name]}; give one of them."
+            problems.append(Problem(name, message, "invalid_indicator"))
+        elif (read := param.read(value)) is not None:
+            values[param.name] = read
+        elif value is not None:
+            near = did_you_mean(value, param.choices) if isinstance(value, str) else ""
+            message = f"must be {param.expects}, not {quoted(value)}.{near}"
+            problems.append(Problem(name, message, "invalid_indicator"))
+    if problems:
+        raise InvalidArguments(problems)
+    return values

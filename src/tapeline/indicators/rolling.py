@@ -1,0 +1,93 @@
+"""The steps that indicators are made of. Each takes unknown values and follows `gaps`."""
+
+import numpy as np
+
+from tapeline.core.series import Floats
+from tapeline.indicators.engines import ta
+from tapeline.indicators.gaps import around_gaps
+
+_ROUNDING = 1e-13
+
+
+def shifted(values: Floats, bars: int = 1) -> Floats:
+    """The value so many bars ago."""
+    result = np.empty(len(values))
+    result[:bars] = np.nan
+    result[bars:] = values[: max(len(values) - bars, 0)]
+    return result
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    result = top / bottom
+    result[bottom == 0] = np.nan
+    return result
+
+
+def difference(a: Floats, b: Floats) -> Floats:
+    """a - b, and exactly 0 where only rounding parts them, as it does averages of a flat series."""
+    result = a - b
+    result[np.abs(result) < _ROUNDING * np.abs(b)] = 0
+    return result
+
+
+def total(values: Floats, period: int) -> Floats:
+    """Each window is added up from its own values only.
+
+    A running sum would carry the rounding of everything before: zeros would not add up to zero,
+    and one huge value would spoil the rest.
+    """
+    count = len(values)
+    if count < period:
+        return np.full(count, np.nan)
+    if period <= 8 or count - period < 400:
+        result = np.empty(count)
+        result[period - 1 :] = np.correlate(values, np.ones(period))
+    else:
+        # A window is the tail of one block of `period` values and the head of the next.
+        blocks = np.concatenate((values, np.zeros(-count % period))).reshape(-1, period)
+        heads = blocks.cumsum(axis=1)
+        heads[1:, :-1] += blocks[:-1, :0:-1].cumsum(axis=1)[:, ::-1]
+        result = heads.ravel()[:count]
+    result[: period - 1] = np.nan
+    return result
+
+
+def sma(values: Floats, period: int) -> Floats:
+    result = total(values, period)
+    result /= period
+    return result
+
+
+def ema(values: Floats, period: int) -> Floats:
+    """Seeded with the mean of its first values, as is `rma`."""
+    return around_gaps(ta.EMA, values, period)
+
+
+def rma(values: Floats, period: int) -> Floats:
+    return around_gaps(ta.RMA, values, period)
+
+
+def highest(values: Floats, period: int) -> Floats:
+    return around_gaps(ta.MAX, values, period, period - 1) if period > 1 else values
+
+
+def lowest(values: Floats, period: int) -> Floats:
+    return around_gaps(ta.MIN, values, period, period - 1) if period > 1 else values
+
+
+def stdev(values: Floats, period: int) -> Floats:
+    """Of the population."""
+    return around_gaps(ta.STDDEV, values, period, period - 1)
+
+
+def stochastic(values: Floats, high: Floats, low: Floats, period: int) -> Floats:
+    """Where a value lies in the window's range, from 0 to 100."""
+    floor = lowest(low, period)
+    return 100 * ratio(difference(values, floor), difference(highest(high, period), floor))
+
+
+def true_range(high: Floats, low: Floats, close: Floats) -> Floats:
+    """The first bar, with no close before it, has its own range."""
+    result: Floats = ta.TRANGE(high, low, close)
+    result[0] = high[0] - low[0]
+    return result
