@@ -1,0 +1,1 @@
+"""The way out to upstreams: the relay, the offline switch, rate limits and failures."""

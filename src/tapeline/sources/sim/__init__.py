@@ -1,0 +1,1 @@
+"""Simulated markets: a pure function of ticker and time, with no network."""

@@ -1,0 +1,233 @@
+"""What the crypto venues share. ccxt knows their routes, weights, listings and error codes.
+
+Its requests leave through `net`, so the relay, the offline switch, pauses and errors are the same
+as for every other upstream.
+"""
+
+import asyncio
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tapeline.core.calendar import ALWAYS_OPEN
+from tapeline.core.instrument import Instrument, Kind
+from tapeline.core.interval import Interval
+from tapeline.core.series import Floats, Series, Times
+from tapeline.net import failures
+from tapeline.net.network import Network, Rate, Reply
+from tapeline.sources.pages import Layout, checked, columns_of
+from tapeline.sources.source import Paging, Source
+
+Market = Mapping[str, Any]
+"""ccxt's description of an instrument."""
+
+FIREWALL_PAUSE_S = 600
+_SIZE_PREFIX = re.compile(r"(10{3,}|1M)([A-Z].+)")
+
+
+def spelled(*names: str, **others: str) -> dict[Interval, str]:
+    """A venue's word for each interval: `spelled("1m", D="1d")` if it calls a day `D`."""
+    words = {name: name for name in names} | others
+    return {Interval.parse(ours): theirs for theirs, ours in words.items()}
+
+
+class Venue(Source):
+    title: str
+    """Its name in messages."""
+    exchange_id: str
+    """ccxt's name for it."""
+    kind: Kind
+    """The markets that this source lists: spot, or perpetuals that settle in their quote."""
+    market_types: ClassVar[list[str]] = []
+    """What ccxt calls those markets, where it would download others too."""
+    rate: Rate
+    """In ccxt's units of cost."""
+    words: ClassVar[Mapping[Interval, str]]
+    page_bars: int
+    reach_bars: int | None = None
+    layout: ClassVar[Layout]
+    settle_ms = 2_000
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self.upstream = network.upstream(self.title, self.rate)
+        self.intervals = {
+            interval: Paging(
+                self.page_bars * interval.ms, self.reach_bars and self.reach_bars * interval.ms
+            )
+            for interval in self.words
+        }
+        self._client: Any = None
+        self._opening = asyncio.Lock()
+
+    @abstractmethod
+    async def _rows(self, native: str, interval: Interval, start_ms: int, end_ms: int) -> Any:
+        """The venue's rows for a range, oldest first, laid out as `layout` says."""
+
+    async def bars(
+        self, instrument: Instrument, interval: Interval, start_ms: int, end_ms: int
+    ) -> Series:
+        with failures.parsing(self.title):
+            rows = await self._rows(instrument.native, interval, max(start_ms, 0), max(end_ms, 1))
+            time, columns = self._columns(rows, interval)
+            bars = Series(time, time + interval.ms, columns)
+            checked(self.title, bars, interval, ALWAYS_OPEN)
+        if np.any(bars["low"] <= 0):
+            raise failures.invalid(self.title, "a bar without a price")
+        return bars.between(start_ms, end_ms)
+
+    def _columns(self, rows: Any, interval: Interval) -> tuple[Times, dict[str, Floats]]:
+        return columns_of(rows, self.layout)
+
+    async def instruments(self) -> list[Instrument]:
+        markets = await self._markets()
+        with failures.parsing(self.title):
+            listed = [self._instrument(market) for market in markets if self._lists(market)]
+        if not listed:
+            raise failures.invalid(self.title, "an empty list of markets")
+        # Where two markets come to one id, the one that still trades keeps it.
+        return list({one.id: one for one in sorted(listed, key=lambda one: one.active)}.values())
+
+    def _lists(self, market: Market) -> bool:
+        return bool(market["spot"] if self.kind == "spot" else market["swap"] and market["linear"])
+
+    def _instrument(self, market: Market) -> Instrument:
+        asset, multiplier = self._asset(market)
+        lot = market["precision"]["amount"]
+        return Instrument(
+            id=f"{self.venue}:{self._ticker(market)}",
+            source=self.name,
+            native=self._native(market),
+            kind=self.kind,
+            asset=asset,
+            quote=market["quote"],
+            multiplier=multiplier,
+            tick=market["precision"]["price"],
+            lot=lot and float(f"{lot * (market['contractSize'] or 1):.12g}"),
+            order_flow="buy_volume" in self.layout,
+            active=market["active"] is not False,
+        )
+
+    def _ticker(self, market: Market) -> str:
+        pair = re.sub(r"[\W_]", "", self._pair(market)).upper()
+        return pair if self.kind == "spot" else f"{pair}.P"
+
+    def _pair(self, market: Market) -> str:
+        return str(market["id"])
+
+    def _native(self, market: Market) -> str:
+        return str(market["id"])
+
+    def _asset(self, market: Market) -> tuple[str, float]:
+        if match := _SIZE_PREFIX.fullmatch(market["base"]):
+            return match[2], 1e6 if match[1] == "1M" else float(match[1])
+        return market["base"], 1.0
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        """One of ccxt's methods. Raw routes, like `publicGetKlines`, need no list of markets."""
+        client = await self.client()
+        with self.translated():
+            return await getattr(client, method)(*arguments)
+
+    async def client(self, *, with_markets: bool = False) -> Any:
+        """The ccxt.pro client. Use it inside `translated`; unified methods need the markets."""
+        self.upstream.check_open()
+        async with self._opening:
+            if self._client is None:
+                self._client = await asyncio.to_thread(self._open)
+        if with_markets and not self._client.markets:
+            await asyncio.to_thread(self._client.set_markets, await self._markets())
+        return self._client
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        """Turns ccxt's errors, which come from a venue's own codes, into ours."""
+        import ccxt
+
+        try:
+            with failures.parsing(self.title):
+                yield
+        except (ccxt.RateLimitExceeded, ccxt.DDoSProtection):
+            raise self.upstream.pause() from None
+        except ccxt.RestrictedLocation:
+            raise self.upstream.restrict() from None
+        except ccxt.RequestTimeout:
+            raise failures.timed_out(self.title, self._network.timeout_s) from None
+        except ccxt.NetworkError as error:
+            raise failures.unavailable(self.title, "is not available") from error
+        except ccxt.BaseError as error:
+            said = str(error).removeprefix(f"{self.exchange_id} ")
+            raise failures.invalid(self.title, f"the error {said[:200]!r}") from None
+
+    async def aclose(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+
+    def _open(self) -> Any:
+        import ccxt.pro
+
+        async def fetch(path: str, *route: Any) -> Any:
+            return self._read(client, await self._send(client, path, *route))
+
+        client = self._configured(getattr(ccxt.pro, self.exchange_id), fetch)
+        client.urls["api"] = self._with_routed_sockets(client.urls["api"])
+        client.timeout_on_exit = 0
+        return client
+
+    async def _markets(self) -> list[Market]:
+        """ccxt takes about a second over a long listing, so its blocking twin runs in a thread."""
+        self.upstream.check_open()
+        loop = asyncio.get_running_loop()
+
+        def download() -> list[Market]:
+            import ccxt
+
+            def fetch(path: str, *route: Any) -> Any:
+                sending = asyncio.run_coroutine_threadsafe(self._send(client, path, *route), loop)
+                return self._read(client, sending.result())
+
+            client = self._configured(getattr(ccxt, self.exchange_id), fetch)
+            with self.translated():
+                return self._fetch_markets(client)
+
+        return await asyncio.to_thread(download)
+
+    def _fetch_markets(self, client: Any) -> list[Market]:
+        return list(client.fetch_markets())
+
+    def _configured(self, exchange: type, fetch: Callable[..., Any]) -> Any:
+        options = {"fetchMarkets": {"types": self.market_types}} if self.market_types else {}
+        client = exchange({"options": options, "urls": self._urls()})
+        client.has["fetchCurrencies"] = False
+        client.fetch2 = fetch  # Every REST route of ccxt ends in this method.
+        return client
+
+    def _urls(self) -> dict[str, Any]:
+        """Addresses that replace ccxt's."""
+        return {}
+
+    def _with_routed_sockets(self, urls: Any) -> Any:
+        if isinstance(urls, dict):
+            return {key: self._with_routed_sockets(url) for key, url in urls.items()}
+        return self._network.route(urls) if str(urls).startswith("wss://") else urls
+
+    async def _send(
+        self, client: Any, path: str, api: Any, method: str, params: Any, config: Any
+    ) -> Reply:
+        weight = client.calculate_rate_limiter_cost(api, method, path, params, config)
+        request = client.sign(path, api, method, params)
+        return await self.upstream.send(
+            request["url"], body=request["body"], headers=request["headers"], weight=weight
+        )
+
+    def _read(self, client: Any, reply: Reply) -> Any:
+        if reply.status == 403:  # A venue's firewall, after too many requests.
+            raise self.upstream.pause(FIREWALL_PAUSE_S)
+        answer = self.upstream.decoded(self.upstream.successful(reply))
+        if isinstance(answer, dict):  # Several venues send their errors with HTTP 200.
+            client.handle_errors(200, "OK", "", "GET", {}, reply.text, answer, {}, None)
+        return answer
