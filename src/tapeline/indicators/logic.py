@@ -50,9 +50,7 @@ def known_as(flags: Flags, values: Floats) -> Floats:
 
 def crossings(a: Floats, b: Operand) -> tuple[Floats, Floats]:
     """Up and down. As in Pine, up is above now and not above on the bar before."""
-    side = order(a, b)
-    over, under = np.maximum(side, 0), np.maximum(-side, 0)
-    return turns_true(over), turns_true(under)
+    return turns_true(above(a, b)), turns_true(below(a, b))
 
 
 def turns_true(state: Floats) -> Floats:

@@ -1,12 +1,14 @@
 """The steps that indicators are made of. Each takes unknown values and follows `gaps`."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tapeline.core.series import Floats
+from tapeline.core.series import Flags, Floats
 from tapeline.indicators.engines import ta
 from tapeline.indicators.gaps import around_gaps
 
 _ROUNDING = 1e-13
+_DRIFT = 1e-11
 
 
 def shifted(values: Floats, bars: int = 1) -> Floats:
@@ -15,6 +17,16 @@ def shifted(values: Floats, bars: int = 1) -> Floats:
     result[:bars] = np.nan
     result[bars:] = values[: max(len(values) - bars, 0)]
     return result
+
+
+def latest_row(flags: Flags) -> NDArray[np.intp]:
+    """For each row, the last one so far whose flag is set; -1 before the first."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+
+
+def taken(values: Floats, rows: NDArray[np.intp]) -> Floats:
+    """`values[rows]`, and unknown for a negative row."""
+    return np.append(values, np.nan)[np.maximum(rows, -1)]
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -28,6 +40,11 @@ def difference(a: Floats, b: Floats) -> Floats:
     result = a - b
     result[np.abs(result) < _ROUNDING * np.abs(b)] = 0
     return result
+
+
+def denoised(values: Floats, scale: Floats | float) -> Floats:
+    """Zero in place of what TA-Lib's running sums leave of it, which would have a random sign."""
+    return np.where(np.abs(values) < _DRIFT * np.abs(scale), 0, values)
 
 
 def total(values: Floats, period: int) -> Floats:
@@ -73,6 +90,11 @@ def highest(values: Floats, period: int) -> Floats:
 
 def lowest(values: Floats, period: int) -> Floats:
     return around_gaps(ta.MIN, values, period, period - 1) if period > 1 else values
+
+
+def is_flat(high: Floats, low: Floats, period: int) -> Flags:
+    flat: Flags = difference(highest(high, period), lowest(low, period)) == 0
+    return flat
 
 
 def stdev(values: Floats, period: int) -> Floats:
