@@ -82,7 +82,8 @@ def percent_rank(source: Floats, period: int) -> Floats:
         end = min(start + _ROWS_AT_ONCE, len(source))
         earlier = sliding_window_view(source[start - period : end - 1], period)
         counts[start:end] = (earlier <= limits[start:end]).sum(axis=1, dtype=np.int16)
-    return counts * 100 / period
+    counts *= 100 / period
+    return counts
 
 
 @Indicator(
