@@ -9,7 +9,7 @@ import numpy as np
 
 from tapeline.core.interval import Interval
 from tapeline.core.series import Flags, Times
-from tapeline.core.times import DAY_MS, EARLIEST_MS, WEEK_MS, to_datetime, to_ms
+from tapeline.core.times import DAY_MS, EARLIEST_MS, SECOND_MS, WEEK_MS, to_datetime, to_ms
 
 _FIRST_MONDAY_MS = 4 * DAY_MS
 _FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2070, 1, 1)
@@ -64,22 +64,22 @@ class Calendar:
         last_days = np.maximum(self.last_day_before(_period_ends(times, interval)), times)
         return self.session_closes(last_days)
 
+    def next_bar_times(self, instants: Times, interval: Interval) -> Times:
+        """The time of the earliest bar that is still to close at each instant."""
+        return self.bar_times(instants, interval)
+
     def bar_at(self, instant_ms: int, interval: Interval) -> tuple[int, int]:
         """The time and the close of the earliest bar that is still to close at this instant."""
         if interval.unit != "mo" and DAY_MS % interval.ms == 0:
             opens = instant_ms - instant_ms % interval.ms
             return opens, opens + interval.ms
-        return self._bar_holding(instant_ms, interval)
+        return _bar_at(self, instant_ms - instant_ms % SECOND_MS, interval)
 
     def bars_back(self, time_ms: int, count: int, interval: Interval) -> int:
         """A time early enough to have `count` bars from it up to `time_ms`, if none is missing."""
         if interval.is_intraday and DAY_MS % interval.ms == 0:
             return max(time_ms - count * interval.ms, EARLIEST_MS)
         return max(time_ms - (count + 1) * interval.ms, EARLIEST_MS)
-
-    def _bar_holding(self, instant_ms: int, interval: Interval) -> tuple[int, int]:
-        times = self.bar_times(np.array([instant_ms]), interval)
-        return int(times[0]), int(self.bar_closes(times, interval)[0])
 
 
 class SessionCalendar(Calendar):
@@ -111,9 +111,12 @@ class SessionCalendar(Calendar):
         rows = self._session_rows(instants)
         return (self._opens[rows] <= instants) & (instants < self._closes[rows])
 
+    def next_bar_times(self, instants: Times, interval: Interval) -> Times:
+        opens = self._opens[self._session_rows(instants)]
+        return self.bar_times(np.maximum(instants, opens), interval)
+
     def bar_at(self, instant_ms: int, interval: Interval) -> tuple[int, int]:
-        opens = self._opens[self._session_rows(np.array([instant_ms]))[0]]
-        return self._bar_holding(max(instant_ms, int(opens)), interval)
+        return _bar_at(self, instant_ms - instant_ms % SECOND_MS, interval)
 
     def bars_back(self, time_ms: int, count: int, interval: Interval) -> int:
         if interval.unit in ("w", "mo"):
@@ -166,6 +169,12 @@ def wall_clock(instants: Times, zone: str) -> Times:
         return instants
     changes, offsets = _offset_changes(zone)
     return instants + offsets[changes.searchsorted(instants, side="right")]
+
+
+@lru_cache(maxsize=1024)  # A scan asks the same of hundreds of instruments within a second.
+def _bar_at(calendar: Calendar, instant_ms: int, interval: Interval) -> tuple[int, int]:
+    times = calendar.next_bar_times(np.array([instant_ms]), interval)
+    return int(times[0]), int(calendar.bar_closes(times, interval)[0])
 
 
 def _period_ends(starts: Times, interval: Interval) -> Times:

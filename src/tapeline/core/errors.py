@@ -101,8 +101,12 @@ def quoted(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
+def nearest(name: str, known: Iterable[str], count: int = 3) -> list[str]:
+    spelling = {candidate.lower(): candidate for candidate in known}
+    return [spelling[match] for match in get_close_matches(name[:64].lower(), spelling, n=count)]
+
+
 def did_you_mean(name: str, known: Iterable[str], *, count: int = 3) -> str:
     """A sentence that names the nearest known names, with a leading space; empty if none is."""
-    spelling = {candidate.lower(): candidate for candidate in known}
-    near = get_close_matches(name[:64].lower(), spelling, n=count)
-    return f" Did you mean {', '.join(spelling[match] for match in near)}?" if near else ""
+    near = nearest(name, known, count)
+    return f" Did you mean {', '.join(near)}?" if near else ""

@@ -38,6 +38,13 @@ class Settings(BaseSettings):
     upstream_timeout_s: float = Field(10, gt=0)
     venues: Names = ("BINANCE", "COINBASE", "HYPERLIQUID", "BYBIT", "OKX", "KRAKEN")
     cache_mb: int = Field(256, ge=1)
+    delivery_allow: Names = ()
+    smtp_url: str | None = Field(None, repr=False)
+    heartbeat_url: Url | None = Field(None, repr=False)
+    offline_queue_s: float = Field(3600, gt=0)
+    offline_queue_size: int = Field(1000, ge=1)
+    recorder_budget_mb: int = Field(2048, ge=0)
+    recorder_retention_days: float | None = Field(None, gt=0)
     log_level: str = Field("warning", pattern="(?i)^(debug|info|warning|error)$")
     url: Url | None = None
     token: str | None = Field(None, repr=False)

@@ -60,6 +60,7 @@ class _Binance(Venue):
 
 class BinanceSpot(_Binance):
     name = "binance-spot"
+    lists_perpetuals = False
     title = "Binance"
     exchange_id = "binance"
     kind = "spot"
@@ -84,6 +85,7 @@ class BinanceSpot(_Binance):
 
 class BinancePerpetuals(_Binance):
     name = "binance-usdm"
+    lists_perpetuals = True
     title = "Binance Futures"
     exchange_id = "binanceusdm"
     kind = "perpetual"

@@ -38,6 +38,8 @@ class Source(ABC):
     """How long after its close a bar may still change, unless a later bar has appeared."""
     has_listing = True
     """Whether `instruments` is complete. If not, `find` and `search` ask for the rest."""
+    lists_perpetuals: bool | None = None
+    """Whether its instruments are all perpetuals, or none is; None if it has both kinds."""
 
     @abstractmethod
     async def instruments(self) -> list[Instrument]: ...

@@ -1,0 +1,27 @@
+"""The store, the network and what every call passes through."""
+
+from tapeline.access.exports import Exports
+from tapeline.access.failures import FailedChecks
+from tapeline.access.idempotency import Idempotency
+from tapeline.access.keys import Keys
+from tapeline.core.clock import Clock
+from tapeline.core.compute import Compute
+from tapeline.core.parts import Builders, Job
+from tapeline.core.settings import Settings
+from tapeline.net.network import Network
+from tapeline.operations.tools import Tools
+from tapeline.store.database import Database
+from tapeline.store.leases import Leases
+
+BUILDERS: Builders = {
+    Compute: lambda _: Compute(),
+    Database: lambda p: Database(p[Settings].home, p[Settings].database_url),
+    Leases: lambda p: Leases(p[Database], p[Clock]),
+    Network: lambda p: Network(p[Settings], p[Clock]),
+    Keys: lambda p: Keys(p[Database], p[Clock]),
+    FailedChecks: lambda p: FailedChecks(p[Clock]),
+    Exports: lambda p: Exports(p[Database], p[Clock]),
+    Idempotency: lambda p: Idempotency(p[Database], p[Clock]),
+    Tools: Tools,
+}
+JOBS: list[Job] = [lambda p: p[Database].changes.follow()]

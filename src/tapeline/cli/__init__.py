@@ -1,0 +1,22 @@
+"""Commands for people. Each module in `commands/` has `register(app)`, and imports little."""
+
+import sys
+
+from cyclopts import App, CycloptsError
+
+from tapeline import __version__
+from tapeline.core.errors import CODES, TapelineError
+from tapeline.core.parts import modules_of
+
+
+def main() -> None:
+    app = App("tapeline", "A self-hosted market server for AI agents.", version=__version__)
+    for module in modules_of(f"{__name__}.commands"):
+        module.register(app)
+    try:
+        app(exit_on_error=False)
+    except CycloptsError:
+        sys.exit(CODES["invalid_request"].exit_code)
+    except TapelineError as error:
+        print(f"Error {error.general_code}: {error.message}", file=sys.stderr)
+        sys.exit(error.exit_code)

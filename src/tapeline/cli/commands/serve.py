@@ -1,0 +1,61 @@
+"""`tapeline serve`."""
+
+from cyclopts import App
+
+from tapeline.cli.options import DEFAULT_MODE, Mode
+
+
+def register(app: App) -> None:
+    app.command(serve)
+
+
+def serve(
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    public_url: str | None = None,
+    mode: Mode = DEFAULT_MODE,
+) -> None:
+    """Run the server, with its background work.
+
+    Parameters
+    ----------
+    host
+        The address to listen on; 127.0.0.1 unless told otherwise.
+    port
+        9315 unless told otherwise.
+    public_url
+        Where clients reach the server, if through a proxy or a tunnel.
+    """
+    from tapeline import app
+    from tapeline.access.keys import Keys
+    from tapeline.cli.client import locally
+    from tapeline.server.http import http_server, listen
+
+    settings = mode.settings(host=host, port=port, public_url=public_url)
+    with listen(settings) as listener:
+        key = locally(settings, lambda parts: parts[Keys].create_first())
+        shown_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+        shown_host = f"[{shown_host}]" if ":" in shown_host else shown_host
+        url = (settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip(
+            "/"
+        )
+        server = http_server(app.build(settings))
+        print(_greeting(url, key, " --demo" * settings.demo), flush=True)
+        server.run([listener])
+
+
+def _greeting(url: str, key: str | None, demo_flag: str) -> str:
+    key_line = f"{key}  (shown only this once)" if key else f"tapeline keys create NAME{demo_flag}"
+    return f"""\
+tapeline is serving {"simulated markets " if demo_flag else ""}at {url}
+
+  MCP      {url}/mcp
+  REST     {url}/v1/openapi.json
+  Key      {key_line}
+  Header   Authorization: Bearer KEY
+
+To connect an app (claude, claude-desktop, cursor, codex or vscode):
+
+  tapeline mcp install claude --url {url}{demo_flag} --write
+"""

@@ -1,0 +1,28 @@
+"""Results on a terminal."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    for row in rows:
+        # As Text, so that brackets in a user's name are not read as markup.
+        table.add_row(*(Text(_cell(row.get(name))) for name in columns))
+    console = Console()
+    # A pipe has no width to fit, and a folded id could not be searched for.
+    (console if console.is_terminal else Console(width=10_000)).print(table)
+
+
+def _cell(value: Any) -> str:
+    text = " ".join(map(str, value)) if isinstance(value, list) else "" if value is None else value
+    return "".join(char if char.isprintable() else " " for char in str(text))

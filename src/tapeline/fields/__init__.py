@@ -1,0 +1,1 @@
+"""The field catalogue: what `get_market_data` serves, and scripts read."""

@@ -1,0 +1,110 @@
+"""Candles and price changes."""
+
+import asyncio
+from contextlib import suppress
+
+import numpy as np
+
+from tapeline.core.clock import Clock
+from tapeline.core.errors import UpstreamError
+from tapeline.core.instrument import Instrument
+from tapeline.core.interval import Interval
+from tapeline.core.series import PRICE_COLUMNS, Series
+from tapeline.core.table import Column, rounded
+from tapeline.core.times import HOUR_MS
+from tapeline.fields.field import Query, Reading, Unavailable, declare
+from tapeline.fields.volumes import pair_bars
+from tapeline.market.bars import BarReader
+
+_CHANGE_WINDOWS = tuple(map(Interval.parse, ("1m", "5m", "15m", "30m", "1h", "4h", "1d", "1w")))
+_BLOCK_MS = 4 * HOUR_MS
+
+
+@declare(
+    contents="OHLC; volume and taker buy/sell, spot and futures",
+    route="/v1/klines",
+    target="symbol",
+    counts="candles",
+    has_history=True,
+    timeframes="any",
+    takes=("live",),
+)
+async def klines(query: Query) -> Reading:
+    # With a venue named, the volume is that one market's, as its own chart shows it.
+    pair = await pair_bars(query, across_markets=query.symbol.is_bare)
+    bars = pair.reference.series
+    columns = {name: bars[name] for name in PRICE_COLUMNS}
+    groups = {
+        "": pair.markets,
+        "_spot": pair.of_kind(futures=False),
+        "_futures": pair.of_kind(futures=True),
+    }
+    for suffix, markets in groups.items():
+        volume, bought = pair.total("volume", markets), pair.total("buy_volume", markets)
+        columns[f"volume{suffix}"] = volume
+        columns[f"buy_volume{suffix}"] = bought
+        columns[f"sell_volume{suffix}"] = volume - bought
+    provenance = pair.provenance()
+    sided = [market for market in pair.markets if "buy_volume" in market.series.columns]
+    if 0 < len(sided) < len(pair.markets):
+        # The totals are unknown, yet the share on the venues that do tell is worth having.
+        with np.errstate(invalid="ignore"):
+            columns["buy_ratio"] = pair.total("buy_volume", sided) / pair.total("volume", sided)
+        provenance["buy_ratio_from"] = [market.instrument.id for market in sided]
+    flags: dict[str, Column] = {
+        "is_closed": pair.is_closed,
+        "is_volume_estimated": [False] * len(bars),
+    }
+    series = Series(bars.time, bars.available, columns)
+    return Reading(series, provenance, flags, pair.valid_until_ms)
+
+
+@declare(
+    contents="last price; rolling % change over 1m to 1w",
+    route="/v1/price/change",
+    target="symbol",
+)
+async def price_change(query: Query) -> Reading:
+    reader, instrument = query.parts[BarReader], query.symbol.instrument
+    at_ms = query.as_of_ms or query.parts[Clock].now_ms()
+    interval = await reader.finest_interval(instrument, at_ms)
+    latest = await reader.read(instrument, interval, count=1, as_of_ms=query.as_of_ms, live=True)
+    if not len(latest.series):
+        raise Unavailable("no_data", f"{instrument.id} has no bars.")
+    price = float(latest.series["close"][-1])
+    # Counted back from the last trade, so that a closed market shows its last session's changes.
+    priced_ms = min(int(latest.series.available[-1]), latest.as_of_ms)
+    earlier = await asyncio.gather(
+        *(_price_before(reader, instrument, priced_ms, window) for window in _CHANGE_WINDOWS),
+        return_exceptions=True,
+    )
+    provenance, changes = latest.provenance(), {}
+    for window, before in zip(_CHANGE_WINDOWS, earlier, strict=True):
+        if isinstance(before, UpstreamError):
+            provenance |= {"partial": True, "partial_cause": before.message}
+        elif isinstance(before, BaseException):
+            raise before
+        changes[str(window)] = (
+            rounded(100 * (price / before - 1)) if isinstance(before, float) and before else None
+        )
+    times = np.array([priced_ms])
+    series = Series(times, times, {"price": np.array([price])})
+    return Reading(series, provenance, {"changes_pct": [changes]})
+
+
+async def _price_before(
+    reader: BarReader, instrument: Instrument, priced_ms: int, window: Interval
+) -> float | None:
+    """The last close at or before the window's start; None if the bars are too coarse to tell."""
+    at_ms = priced_ms - window.ms
+    interval = await reader.finest_interval(instrument, at_ms)
+    if interval > window:
+        return None
+    # Whole blocks, so that the next calls find their bars already stored.
+    block_ms = at_ms - at_ms % _BLOCK_MS
+    with suppress(UpstreamError):
+        await reader.read(instrument, interval, start_ms=block_ms, end_ms=block_ms + _BLOCK_MS)
+    bars = await reader.read(instrument, interval, count=1, as_of_ms=at_ms)
+    if bars.failure:
+        raise bars.failure
+    return float(bars.series["close"][-1]) if len(bars.series) else None

@@ -1,0 +1,63 @@
+"""Fields as series for scripts: each row with the time from which it could be known."""
+
+from collections.abc import Mapping
+
+from tapeline.core.instrument import Instrument
+from tapeline.core.interval import Interval
+from tapeline.core.parts import Parts
+from tapeline.core.series import Series
+from tapeline.core.times import EARLIEST_MS
+from tapeline.fields.field import Field, Query, Reading, Unavailable, catalogue
+from tapeline.market.symbols import Resolved
+
+LEAD_ROWS = 10
+"""Rows read before the window, since the latest of them may not have been published yet."""
+
+
+def script_fields() -> Mapping[str, Field]:
+    """The fields that a script may read, as `name.column`, or `name("ID")` if it takes a series."""
+    return {name: field for name, field in catalogue().items() if field.script_columns}
+
+
+async def field_history(
+    parts: Parts,
+    account: str,
+    name: str,
+    instrument: Instrument,
+    interval: Interval,
+    *,
+    start_ms: int,
+    end_ms: int,
+    as_of_ms: int | None = None,
+    series: str | None = None,
+) -> Reading:
+    """A field's rows for a run over these bars, led by a few earlier ones.
+
+    An instrument's own venue is read alone, so that the result can be reproduced. A field that
+    has nothing gives no rows, and its provenance says why.
+    """
+    field = catalogue()[name]
+    steps = [interval] if field.timeframes == "any" else sorted(field.timeframes)
+    timeframe = max((step for step in steps if step <= interval), default=min(steps, default=None))
+
+    async def read(count: int | None, from_ms: int, to_ms: int) -> Reading:
+        query = Query(
+            parts,
+            account,
+            count,
+            as_of_ms,
+            from_ms,
+            to_ms,
+            resolved=Resolved(instrument, is_bare=False),
+            name=series if field.target == "series" else instrument.asset,
+            timeframe=timeframe,
+        )
+        try:
+            return await field.read(query)
+        except Unavailable as absent:
+            return Reading(Series.empty(), {"unavailable": absent.reason, "detail": absent.detail})
+
+    reading = await read(None, start_ms, end_ms)
+    lead = await read(LEAD_ROWS, EARLIEST_MS, start_ms)
+    rows = Series.joined([lead.series, reading.series])
+    return Reading(rows, reading.provenance if len(reading.series) else lead.provenance)

@@ -1,0 +1,1 @@
+"""Instruments and their history, read through the store."""

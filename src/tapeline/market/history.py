@@ -1,0 +1,231 @@
+"""Read-through history: memory, then the store, then the source for only what neither holds."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+from sqlalchemy import Connection
+
+from tapeline.core.clock import Clock
+from tapeline.core.errors import UpstreamError
+from tapeline.core.ranges import Range, Ranges, missing, united
+from tapeline.core.series import Series
+from tapeline.core.tasks import SharedTasks
+from tapeline.core.times import EARLIEST_MS
+from tapeline.store import series as stored
+from tapeline.store.database import Database
+from tapeline.store.series import Holding, SeriesKey
+
+PAGES_AT_ONCE = 8
+_PAGES_BEFORE_ASKING_FOR_FIRST = 2
+_ENTRY_BYTES = 2048
+
+
+class Page(NamedTuple):
+    rows: Series
+    """Final rows only."""
+    complete_until_ms: int
+    """Short of the range asked for, if its newest rows may still come or change."""
+
+
+@dataclass(slots=True)
+class Fetcher:
+    """How to get the rows of one series from its source."""
+
+    page: Callable[[int, int], Awaitable[Page]]
+    page_ms: int
+    oldest_ms: int = EARLIEST_MS
+    """The source no longer serves what is older."""
+    recheck_ms: int = 500
+    """How long to leave the source alone after it had no final rows to give."""
+    first_ms: Callable[[], Awaitable[int | None]] | None = None
+    """Asks when the series begins, to spare paging through the time before."""
+    prepare: Callable[[], Awaitable[None]] | None = None
+    """Runs before pages are fetched, and may rewrite what is stored."""
+    merge: stored.Merge = Series.merged
+
+
+class Loaded(NamedTuple):
+    rows: Series
+    holding: Holding
+    gaps: Ranges
+    """The parts of the range that are not held, where absent rows are unknown."""
+    failure: UpstreamError | None = None
+
+
+class _Window(NamedTuple):
+    start_ms: int
+    end_ms: int
+    rows: Series
+    holding: Holding
+
+
+@dataclass
+class _Turn:
+    """Lets the callers of one series fetch one at a time, and share a failure."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    failure: tuple[Ranges, UpstreamError] | None = None
+
+
+class History:
+    def __init__(self, database: Database, clock: Clock, cache_bytes: int) -> None:
+        self._database, self._clock = database, clock
+        self._windows: LRUCache[SeriesKey, _Window] = LRUCache(
+            cache_bytes, getsizeof=lambda window: window.rows.nbytes + _ENTRY_BYTES
+        )
+        self._unsettled: LRUCache[SeriesKey, tuple[Range, int]] = LRUCache(50_000)
+        self._turns: WeakValueDictionary[SeriesKey, _Turn] = WeakValueDictionary()
+        self._tasks = SharedTasks()
+        self._rewrites = 0
+        database.changes.watch(stored.REWRITES, self._forget_all)
+
+    async def read(
+        self, key: SeriesKey, start_ms: int, end_ms: int, fetcher: Fetcher | None = None
+    ) -> Loaded:
+        """Rows with `start_ms <= time < end_ms`. An upstream's failure is returned, not raised.
+
+        A long fetch goes on if the caller stops waiting, so that asking again gets further.
+        """
+        window, failure = self._windows.get(key), None
+        if (
+            window is None
+            or not window.start_ms <= start_ms <= end_ms <= window.end_ms
+            or (fetcher and self._fetchable(key, window.holding, start_ms, end_ms, fetcher))
+        ):
+            window, failure = await self._tasks.join(
+                (key, start_ms, end_ms, fetcher is None),
+                lambda: self._fill(key, start_ms, end_ms, fetcher),
+            )
+        gaps = missing(window.holding.coverage, start_ms, end_ms)
+        return Loaded(window.rows.between(start_ms, end_ms), window.holding, gaps, failure)
+
+    def forget(self, key: SeriesKey) -> None:
+        """Drop the copy in memory, after adding to the series in the store."""
+        self._windows.pop(key, None)
+
+    async def aclose(self) -> None:
+        await self._tasks.aclose()
+
+    def _forget_all(self) -> None:
+        self._rewrites += 1
+        self._windows.clear()
+
+    def _fetchable(
+        self, key: SeriesKey, held: Holding, start_ms: int, end_ms: int, fetcher: Fetcher
+    ) -> Ranges:
+        gaps = missing(held.coverage, max(start_ms, fetcher.oldest_ms), end_ms)
+        if gaps and (unsettled := self._unsettled.get(key)):
+            waiting, until_ms = unsettled
+            if self._clock.now_ms() < until_ms:
+                return tuple(gap for gap in gaps if missing((waiting,), *gap))
+        return gaps
+
+    async def _fill(
+        self, key: SeriesKey, start_ms: int, end_ms: int, fetcher: Fetcher | None
+    ) -> tuple[_Window, UpstreamError | None]:
+        turn = self._turns.setdefault(key, _Turn())
+        failure = None
+        if fetcher:
+            try:
+                await self._fetch_missing(key, start_ms, end_ms, fetcher, turn)
+            except UpstreamError as error:
+                failure = error
+        # Not under the lock: a reader of stored rows never waits for an upstream.
+        return await self._load(key, start_ms, end_ms), failure
+
+    async def _fetch_missing(
+        self, key: SeriesKey, start_ms: int, end_ms: int, fetcher: Fetcher, turn: _Turn
+    ) -> None:
+        earlier_failure = turn.failure
+        tried: list[Range] = []
+        ask_first = fetcher.first_ms
+        while True:
+            # Taken for each batch, so that a long backfill lets the newest bar in between.
+            async with turn.lock:
+                held = await self._database.read(lambda db: stored.holding(db, key))
+                gaps = self._fetchable(key, held, start_ms, end_ms, fetcher)
+                gaps = tuple(part for gap in gaps for part in missing(united(tried), *gap))
+                if not gaps:
+                    return
+                if turn.failure and turn.failure is not earlier_failure:
+                    failed, error = turn.failure
+                    if not missing(failed, *gaps[-1]):
+                        raise error
+                pages = list(islice(_newest_first(gaps, fetcher.page_ms), PAGES_AT_ONCE))
+                try:
+                    if ask_first and len(pages) > _PAGES_BEFORE_ASKING_FOR_FIRST:
+                        await self._mark_start(key, held, ask_first)
+                        ask_first = None
+                        continue
+                    tried += pages
+                    await self._fetch_pages(key, pages, fetcher)
+                except UpstreamError as error:
+                    turn.failure = (gaps, error)
+                    raise
+
+    async def _mark_start(
+        self, key: SeriesKey, held: Holding, ask: Callable[[], Awaitable[int | None]]
+    ) -> None:
+        if held.coverage and held.coverage[0][0] == EARLIEST_MS:
+            return
+        if (first_ms := await ask()) is not None:
+            before = [(EARLIEST_MS, first_ms)]
+            await self._database.write(lambda db: stored.add(db, key, Series.empty(), before))
+
+    async def _fetch_pages(self, key: SeriesKey, pages: list[Range], fetcher: Fetcher) -> None:
+        if fetcher.prepare:
+            await fetcher.prepare()
+        pages = sorted(pages)
+        replies = await asyncio.gather(
+            *(fetcher.page(*page) for page in pages), return_exceptions=True
+        )
+        rows, covered = [], []
+        for (start_ms, end_ms), reply in zip(pages, replies, strict=True):
+            if isinstance(reply, Page):
+                until_ms = max(start_ms, min(end_ms, reply.complete_until_ms))
+                rows.append(reply.rows.between(start_ms, until_ms))
+                covered.append((start_ms, until_ms))
+                if until_ms < end_ms:
+                    recheck_at = self._clock.now_ms() + fetcher.recheck_ms
+                    self._unsettled[key] = ((until_ms, end_ms), recheck_at)
+        if united(covered):
+            await self._database.write(
+                lambda db: stored.add(db, key, Series.joined(rows), covered, merge=fetcher.merge)
+            )
+        for reply in replies:
+            if isinstance(reply, BaseException):
+                raise reply
+
+    async def _load(self, key: SeriesKey, start_ms: int, end_ms: int) -> _Window:
+        cached, rewrites = self._windows.get(key), self._rewrites
+
+        def load(connection: Connection) -> _Window:
+            held = stored.holding(connection, key)
+            low, high = start_ms, end_ms
+            if cached and cached.holding == held and cached.start_ms <= high:
+                if cached.start_ms <= low and high <= cached.end_ms:
+                    return cached
+                # Grow the window, lest two callers with different ranges evict each other's.
+                if low <= cached.end_ms:
+                    low, high = min(low, cached.start_ms), max(high, cached.end_ms)
+            rows = stored.read(connection, held, low, high)
+            if len(rows):
+                low, high = min(low, int(rows.time[0])), max(high, int(rows.time[-1]) + 1)
+            return _Window(low, high, rows, held)
+
+        window = await self._database.read(load)
+        fits = window.rows.nbytes + _ENTRY_BYTES <= self._windows.maxsize
+        if fits and rewrites == self._rewrites:
+            self._windows[key] = window
+        return window
+
+
+def _newest_first(gaps: Ranges, page_ms: int) -> Iterator[Range]:
+    for start_ms, end_ms in reversed(gaps):
+        for page_end in range(end_ms, start_ms, -page_ms):
+            yield max(start_ms, page_end - page_ms), page_end

@@ -1,0 +1,1 @@
+"""The operations, a module for each subject. Importing one declares them."""

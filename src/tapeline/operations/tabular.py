@@ -1,0 +1,88 @@
+"""The rows of any JSON answer, as CSV or Parquet."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from tapeline.core.errors import TapelineError
+
+_NOT_DATA = {"provenance", "ranges", "scopes", "errors", "warnings", "assumptions"}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CAVEATS = ("simulated", "stale", "estimated")
+
+
+def to_csv(body: bytes) -> bytes:
+    columns = _columns(body)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_inert, columns))
+    writer.writerows(zip(*(map(_inert, column) for column in columns.values()), strict=True))
+    return text.getvalue().encode()
+
+
+def to_parquet(body: bytes) -> bytes:
+    from arro3.core import Array, DataType, Table
+    from arro3.io import write_parquet
+
+    def typed(name: str, values: list[Any]) -> Array:
+        kinds = {type(value) for value in values} - {type(None)}
+        if kinds <= {int, float}:
+            return Array(values, DataType.int64() if kinds == {int} else DataType.float64())
+        if kinds == {bool}:
+            return Array(values, DataType.bool())
+        text = Array([None if value is None else str(value) for value in values], DataType.string())
+        return text.cast(DataType.timestamp("ms", tz="+00:00")) if name == "time" else text
+
+    file = io.BytesIO()
+    table = Table.from_pydict({name: typed(name, each) for name, each in _columns(body).items()})
+    write_parquet(table, file, compression="zstd(3)")
+    return file.getvalue()
+
+
+FORMATS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
+    "csv": ("text/csv; charset=utf-8", to_csv),
+    "parquet": ("application/vnd.apache.parquet", to_parquet),
+}
+
+
+def _columns(body: bytes) -> dict[str, list[Any]]:
+    """Several lists become one, with a `series` column that tells them apart."""
+    answer = msgspec.json.decode(body)
+    lists = dict(_row_lists(answer, ""))
+    if not lists and not (isinstance(answer, dict) and answer.get("data") == []):
+        raise TapelineError("invalid_request", "This answer has no rows. Ask for it as JSON.")
+    # A file has no provenance, so what must never go unsaid becomes a column.
+    caveats = {name: True for name in _CAVEATS if b'"%b":true' % name.encode() in body}
+    rows = [
+        ({"series": path} if len(lists) > 1 else {}) | dict(_cells(row, "")) | caveats
+        for path, each in lists.items()
+        for row in each
+    ]
+    names = dict.fromkeys(name for row in rows for name in row) or {"time": None}
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _row_lists(value: Any, path: str) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+        yield path.removeprefix(".data").lstrip("."), value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key not in _NOT_DATA:
+                yield from _row_lists(item, f"{path}.{key}")
+
+
+def _cells(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if isinstance(value, dict):
+            yield from _cells(value, f"{prefix}{name}.")
+        else:
+            is_list = isinstance(value, list)
+            yield prefix + name, msgspec.json.encode(value).decode() if is_list else value
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula stays text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

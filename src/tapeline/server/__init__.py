@@ -1,0 +1,1 @@
+"""The surfaces that programs call: MCP over HTTP and stdio, and REST."""

@@ -1,0 +1,19 @@
+from sqlalchemy import BigInteger, Column, Table, Text
+
+from tapeline.store.tables import metadata
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("fence", BigInteger, nullable=False),
+    Column("expires_ms", BigInteger, nullable=False),
+)
