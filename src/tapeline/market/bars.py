@@ -235,7 +235,7 @@ class BarReader:
     async def _unsettled(self, instrument: Instrument, base: Interval, now_ms: int) -> Series:
         """The source's newest bars, fetched at most once a second for all callers."""
         source, calendar = self._sources[instrument.source], instrument.calendar
-        start_ms = calendar.bar_at(now_ms - source.settle_ms, base)[0]
+        start_ms = calendar.bar_at(now_ms - source.settle_ms_of(instrument), base)[0]
         end_ms = calendar.bar_at(now_ms, base)[0] + 1
         key = (instrument.id, base, end_ms)
         rows = self._newest.get(key)

@@ -45,9 +45,9 @@ def bar_fetcher(
     async def page(start_ms: int, end_ms: int) -> Page:
         asked_ms = clock.now_ms()
         # Near the present, the bar after the last shows at once that the last is final.
-        recent = end_ms > asked_ms - source.settle_ms - 2 * interval.ms
+        recent = end_ms > asked_ms - source.settle_ms_of(instrument) - 2 * interval.ms
         reply = await source.bars(instrument, interval, start_ms, end_ms + recent * interval.ms)
-        return closed_page(reply, instrument, interval, asked_ms, source.settle_ms)
+        return closed_page(reply, instrument, interval, asked_ms, source.settle_ms_of(instrument))
 
     async def first_ms() -> int | None:
         first = await source.first_bar_ms(instrument)
@@ -57,6 +57,6 @@ def bar_fetcher(
         page,
         max(paging.page_ms - interval.ms, interval.ms),
         oldest_ms=clock.now_ms() - paging.reach_ms if paging.reach_ms else EARLIEST_MS,
-        recheck_ms=max(500, source.settle_ms // 40),
+        recheck_ms=max(500, source.settle_ms_of(instrument) // 40),
         first_ms=first_ms,
     )

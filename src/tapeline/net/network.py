@@ -3,21 +3,18 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import msgspec
 from aiolimiter import AsyncLimiter
 
-from tapeline import __version__
 from tapeline.core.clock import Clock
 from tapeline.core.errors import UpstreamError
 from tapeline.core.settings import Settings
 from tapeline.net import failures
+from tapeline.net.transports import CutShort, Plain, Reply, TooLong, Transport, Unreachable
 
-if TYPE_CHECKING:
-    import httpx2
-
-MAX_REPLY_BYTES = 64 * 2**20
 MAX_QUEUE_S = 60
 MAX_IN_FLIGHT = 8
 
@@ -31,16 +28,6 @@ class Rate(NamedTuple):
     per_second: float
 
 
-class Reply(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    content: bytes
-
-    @property
-    def text(self) -> str:
-        return self.content.decode("utf-8-sig", "replace")
-
-
 class Network:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self.clock = clock
@@ -48,13 +35,13 @@ class Network:
         self.timeout_s = settings.upstream_timeout_s
         self._relay = (settings.upstream_relay or "").rstrip("/")
         self._upstreams: dict[str, Upstream] = {}
-        self._http: httpx2.AsyncClient | None = None
+        self._transports: dict[type[Transport], Transport] = {}
         self._opening = asyncio.Lock()
 
-    def upstream(self, name: str, rate: Rate) -> "Upstream":
+    def upstream(self, name: str, rate: Rate, transport: type[Transport] = Plain) -> "Upstream":
         """The client for one host. Callers that give the same name share its limit and pauses."""
         if name not in self._upstreams:
-            self._upstreams[name] = Upstream(self, name, rate)
+            self._upstreams[name] = Upstream(self, name, rate, transport)
         return self._upstreams[name]
 
     def route(self, url: str) -> str:
@@ -65,32 +52,24 @@ class Network:
         relay = self._relay if match[1] == "https" else "ws" + self._relay.removeprefix("http")
         return f"{relay}/{match[2]}"
 
-    async def http(self) -> "httpx2.AsyncClient":
+    async def transport(self, kind: type[Transport]) -> Transport:
         async with self._opening:
-            if self._http is None:
-                self._http = await asyncio.to_thread(self._open)
-            return self._http
-
-    def _open(self) -> "httpx2.AsyncClient":
-        import httpx2
-
-        return httpx2.AsyncClient(
-            headers={"User-Agent": f"tapeline/{__version__}"},
-            timeout=None,  # Upstream sets one deadline for the whole exchange.
-            trust_env=not self._relay,
-        )
+            if kind not in self._transports:
+                self._transports[kind] = await asyncio.to_thread(kind, use_proxies=not self._relay)
+        return self._transports[kind]
 
     async def aclose(self) -> None:
-        if self._http is not None:
-            await self._http.aclose()
+        for transport in self._transports.values():
+            await transport.aclose()
 
 
 class Upstream:
     """Requests to one host. Every failure is an `UpstreamError` that names it."""
 
-    def __init__(self, network: Network, name: str, rate: Rate) -> None:
+    def __init__(self, network: Network, name: str, rate: Rate, transport: type[Transport]) -> None:
         self.name = name
         self._network = network
+        self._transport = transport
         self._limiter = AsyncLimiter(rate.burst, rate.burst / rate.per_second)
         self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._paused_until_ms = 0
@@ -118,12 +97,14 @@ class Upstream:
         """GET, or POST a body as JSON. Statuses that mean the same at every host are raised."""
         if body is not None:
             headers = {"Content-Type": "application/json", **(headers or {})}
-            body = body if isinstance(body, str) else msgspec.json.encode(body)
+            body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)
+        if params:
+            url = f"{url}?{urlencode(params)}"
         self.check_open()
         await self._spend(weight)
         async with self._in_flight:
             self.check_open()  # A request ahead in the queue may have been refused.
-            reply = await self._exchange(self._network.route(url), params, body, headers)
+            reply = await self._exchange(self._network.route(url), body, headers or {})
             self._check_status(reply)
         return reply
 
@@ -168,34 +149,19 @@ class Upstream:
         except TimeoutError:
             raise failures.rate_limited(self.name, MAX_QUEUE_S) from None
 
-    async def _exchange(
-        self,
-        url: str,
-        params: Mapping[str, Any] | None,
-        body: str | bytes | None,
-        headers: Mapping[str, str] | None,
-    ) -> Reply:
-        http = await self._network.http()
-        import httpx2
-
-        method = "GET" if body is None else "POST"
-        content = bytearray()
+    async def _exchange(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
+        transport = await self._network.transport(self._transport)
         try:
-            async with (
-                asyncio.timeout(self._network.timeout_s),
-                http.stream(method, url, params=params, content=body, headers=headers) as response,
-            ):
-                async for chunk in response.aiter_bytes():
-                    content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise failures.invalid(self.name, f"over {MAX_REPLY_BYTES >> 20} MB")
+            async with asyncio.timeout(self._network.timeout_s):
+                return await transport.send(url, body, headers)
         except TimeoutError:
             raise failures.timed_out(self.name, self._network.timeout_s) from None
-        except httpx2.HTTPError as error:
-            if content or isinstance(error, httpx2.DecodingError):
-                raise failures.invalid(self.name, "a reply that was cut short") from None
+        except TooLong:
+            raise failures.invalid(self.name, "a reply that is too long") from None
+        except CutShort:
+            raise failures.invalid(self.name, "a reply that was cut short") from None
+        except Unreachable as error:
             raise failures.unavailable(self.name, "could not be reached") from error
-        return Reply(response.status_code, response.headers, bytes(content))
 
     def _check_status(self, reply: Reply) -> None:
         if reply.status in (418, 429):

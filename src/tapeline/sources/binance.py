@@ -7,7 +7,7 @@ from tapeline.core.interval import DAY, Interval
 from tapeline.core.series import Floats, Times
 from tapeline.net import failures
 from tapeline.net.network import Rate
-from tapeline.sources.pages import Layout
+from tapeline.sources.pages import OHLC
 from tapeline.sources.venue import Market, Venue, spelled
 
 _INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d")
@@ -18,17 +18,7 @@ _STEADY_SINCE_MS = 1_519_862_400_000  # 2018-03-01
 class _Binance(Venue):
     venue = "BINANCE"
     page_bars = 1000
-    layout: ClassVar[Layout] = {
-        "time": 0,
-        "open": 1,
-        "high": 2,
-        "low": 3,
-        "close": 4,
-        "volume": 5,
-        "quote_volume": 7,
-        "trades": 8,
-        "buy_volume": 9,
-    }
+    layout: ClassVar = {**OHLC, "volume": 5, "quote_volume": 7, "trades": 8, "buy_volume": 9}
     _klines: str
 
     async def _rows(self, native: str, interval: Interval, start_ms: int, end_ms: int) -> Any:
@@ -60,7 +50,6 @@ class _Binance(Venue):
 
 class BinanceSpot(_Binance):
     name = "binance-spot"
-    lists_perpetuals = False
     title = "Binance"
     exchange_id = "binance"
     kind = "spot"
@@ -85,7 +74,6 @@ class BinanceSpot(_Binance):
 
 class BinancePerpetuals(_Binance):
     name = "binance-usdm"
-    lists_perpetuals = True
     title = "Binance Futures"
     exchange_id = "binanceusdm"
     kind = "perpetual"

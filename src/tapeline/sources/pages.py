@@ -7,12 +7,16 @@ import numpy as np
 
 from tapeline.core.calendar import Calendar
 from tapeline.core.interval import Interval
-from tapeline.core.series import PRICE_COLUMNS, Floats, Series, Times
+from tapeline.core.series import PRICE_COLUMNS, Flags, Floats, Series, Times
 from tapeline.core.times import DAY_MS, iso
 from tapeline.net import failures
 
 Layout = Mapping[str, int | str]
 """Where a row keeps its `time` and each of our columns."""
+
+
+OHLC: Layout = {"time": 0, "open": 1, "high": 2, "low": 3, "close": 4}
+"""How most venues start a row."""
 
 
 def columns_of(rows: Sequence[Any], layout: Layout) -> tuple[Times, dict[str, Floats]]:
@@ -36,7 +40,7 @@ def checked(name: str, bars: Series, interval: Interval, calendar: Calendar) -> 
     flows = [column for key, column in bars.columns.items() if key not in PRICE_COLUMNS]
     faults = {
         "out of order": np.diff(bars.time, prepend=bars.time[:1] - 1) <= 0,
-        f"off the {interval} grid": bars.time != _grid(bars.time, interval, calendar),
+        f"off the {interval} grid": off_grid(bars.time, interval, calendar),
         "without a price": ~np.isfinite(prices).all(axis=0),
         "with its high under its low": bars["high"] < bars["low"],
         "with an impossible volume": np.any([(f < 0) | np.isinf(f) for f in flows], axis=0),
@@ -47,6 +51,7 @@ def checked(name: str, bars: Series, interval: Interval, calendar: Calendar) -> 
     return bars
 
 
-def _grid(times: Times, interval: Interval, calendar: Calendar) -> Times:
+def off_grid(times: Times, interval: Interval, calendar: Calendar) -> Flags:
     # A daily bar's time is its date, not an instant at the exchange.
-    return calendar.bar_times(times, interval) if interval.is_intraday else times - times % DAY_MS
+    grid = calendar.bar_times(times, interval) if interval.is_intraday else times // DAY_MS * DAY_MS
+    return np.asarray(times != grid)

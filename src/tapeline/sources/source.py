@@ -23,6 +23,7 @@ class Paging(NamedTuple):
 
 class Split(NamedTuple):
     time_ms: int
+    """Midnight UTC of the first trading date at the new price."""
     ratio: float
     """New shares for each old one: 4 for a 4-for-1 split."""
 
@@ -49,6 +50,10 @@ class Source(ABC):
         self, instrument: Instrument, interval: Interval, start_ms: int, end_ms: int
     ) -> Series:
         """Every bar with `start_ms <= time < end_ms`, the forming one too: sorted and checked."""
+
+    def settle_ms_of(self, instrument: Instrument) -> int:
+        """`settle_ms` for one instrument, where some are quoted with a delay."""
+        return self.settle_ms
 
     async def find(self, ticker: str) -> Instrument | None:
         """The instrument that a ticker names, or None if the source says that it has none."""

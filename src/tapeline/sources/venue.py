@@ -18,7 +18,8 @@ from tapeline.core.instrument import Instrument, Kind
 from tapeline.core.interval import Interval
 from tapeline.core.series import Floats, Series, Times
 from tapeline.net import failures
-from tapeline.net.network import Network, Rate, Reply
+from tapeline.net.network import Network, Rate
+from tapeline.net.transports import Reply
 from tapeline.sources.pages import Layout, checked, columns_of
 from tapeline.sources.source import Paging, Source
 
@@ -26,13 +27,12 @@ Market = Mapping[str, Any]
 """ccxt's description of an instrument."""
 
 FIREWALL_PAUSE_S = 600
-_SIZE_PREFIX = re.compile(r"(10{3,}|1M)([A-Z].+)")
+_SIZED = re.compile(r"(?P<before>10{3,}|1M)?(?P<asset>.+?)(?P<after>10{3,})?")
 
 
-def spelled(*names: str, **others: str) -> dict[Interval, str]:
-    """A venue's word for each interval: `spelled("1m", D="1d")` if it calls a day `D`."""
-    words = {name: name for name in names} | others
-    return {Interval.parse(ours): theirs for theirs, ours in words.items()}
+def spelled(*words: str) -> dict[Interval, str]:
+    """A venue's word for each interval, where we read its words as it does."""
+    return {Interval.parse(word): word for word in words}
 
 
 class Venue(Source):
@@ -50,11 +50,14 @@ class Venue(Source):
     page_bars: int
     reach_bars: int | None = None
     layout: ClassVar[Layout]
+    stamp_ms = 1
+    """Milliseconds in the unit of a row's time."""
     settle_ms = 2_000
 
     def __init__(self, network: Network) -> None:
         self._network = network
         self.upstream = network.upstream(self.title, self.rate)
+        self.lists_perpetuals = self.kind == "perpetual"
         self.intervals = {
             interval: Paging(
                 self.page_bars * interval.ms, self.reach_bars and self.reach_bars * interval.ms
@@ -71,17 +74,27 @@ class Venue(Source):
     async def bars(
         self, instrument: Instrument, interval: Interval, start_ms: int, end_ms: int
     ) -> Series:
+        start_ms = max(start_ms, 0)
+        if end_ms <= start_ms:
+            return Series.empty()
         with failures.parsing(self.title):
-            rows = await self._rows(instrument.native, interval, max(start_ms, 0), max(end_ms, 1))
+            rows = await self._rows(instrument.native, interval, start_ms, end_ms)
             time, columns = self._columns(rows, interval)
-            bars = Series(time, time + interval.ms, columns)
-            checked(self.title, bars, interval, ALWAYS_OPEN)
+            bars = checked(
+                self.title, Series(time, time + interval.ms, columns), interval, ALWAYS_OPEN
+            )
         if np.any(bars["low"] <= 0):
             raise failures.invalid(self.title, "a bar without a price")
+        # Venues add neighbours. But a reply about some other time must not pass for an empty one.
+        if np.any(
+            (time < start_ms - self.intervals[interval].page_ms) | (time > end_ms + interval.ms)
+        ):
+            raise failures.invalid(self.title, "bars from outside the range asked for")
         return bars.between(start_ms, end_ms)
 
     def _columns(self, rows: Any, interval: Interval) -> tuple[Times, dict[str, Floats]]:
-        return columns_of(rows, self.layout)
+        time, columns = columns_of(rows, self.layout)
+        return time * self.stamp_ms, columns
 
     async def instruments(self) -> list[Instrument]:
         markets = await self._markets()
@@ -123,9 +136,12 @@ class Venue(Source):
         return str(market["id"])
 
     def _asset(self, market: Market) -> tuple[str, float]:
-        if match := _SIZE_PREFIX.fullmatch(market["base"]):
-            return match[2], 1e6 if match[1] == "1M" else float(match[1])
-        return market["base"], 1.0
+        """`1000PEPE`, `SHIB1000` and `1MBABYDOGE` are priced by the thousand or million."""
+        parts = _SIZED.fullmatch(market["base"])
+        if parts is None:
+            return market["base"], 1.0
+        size = parts["before"] or parts["after"] or "1"
+        return parts["asset"], float(size.replace("M", "e6"))
 
     async def call(self, method: str, *arguments: Any) -> Any:
         """One of ccxt's methods. Raw routes, like `publicGetKlines`, need no list of markets."""
@@ -218,11 +234,16 @@ class Venue(Source):
     async def _send(
         self, client: Any, path: str, api: Any, method: str, params: Any, config: Any
     ) -> Reply:
-        weight = client.calculate_rate_limiter_cost(api, method, path, params, config)
+        cost = client.calculate_rate_limiter_cost(api, method, path, params, config)
+        weight = self._weight(cost, params)
         request = client.sign(path, api, method, params)
         return await self.upstream.send(
             request["url"], body=request["body"], headers=request["headers"], weight=weight
         )
+
+    def _weight(self, cost: float, params: Any) -> float:
+        """What a request counts towards `rate`, given ccxt's cost for its route."""
+        return cost
 
     def _read(self, client: Any, reply: Reply) -> Any:
         if reply.status == 403:  # A venue's firewall, after too many requests.

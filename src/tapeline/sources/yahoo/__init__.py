@@ -1,0 +1,1 @@
+"""Yahoo Finance: stocks, funds, indices, currencies and futures."""
