@@ -51,7 +51,7 @@ class Changes:
             self._cursor: Any = self._sqlite.cursor()
         else:
             with engine.connect() as connection:
-                self._note(connection.exec_driver_sql(_COUNTERS).tuples())
+                self._note(connection.exec_driver_sql(_COUNTERS))
             threading.Thread(target=self._listen, name="store-listen", daemon=True).start()
         self.check()
 
@@ -92,7 +92,7 @@ class Changes:
             self._sqlite.close()
             self._sqlite = None
 
-    def _note(self, counts: Iterable[tuple[str, int]]) -> None:
+    def _note(self, counts: Iterable[Any]) -> None:
         with self._lock:
             newer = {topic: n for topic, n in counts if n > self._latest.get(topic, 0)}
             if newer:
