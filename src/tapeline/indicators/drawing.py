@@ -6,12 +6,15 @@ the painter maps to its theme; without one, it takes the next colour of its cycl
 
 from typing import Literal, NamedTuple
 
+from tapeline.core.series import Floats
+
 Height = str | float
 Color = Literal["up", "down", "neutral", "gold", "blue", "light_blue", "purple", "orange"]
 
 
 class Line(NamedTuple):
     output: str
+    """Or a name in `SOURCES`."""
     label: str
     color: Color | None = None
     style: Literal["line", "steps", "dots"] = "line"
@@ -42,6 +45,8 @@ class Dots(NamedTuple):
     signal: str
     at: Height
     color: Color
+    decorative: bool = False
+    """It shows a state on most bars, and is not listed among the signals."""
 
 
 class Divergence(NamedTuple):
@@ -66,6 +71,31 @@ class Drawing(NamedTuple):
     divergences: tuple[Divergence, ...] = ()
     levels: tuple[float, ...] = ()
     y_range: tuple[float, float] | None = None
+
+
+class ProfileBar(NamedTuple):
+    price: float
+    """The middle of its bin."""
+    height: float
+    share: float
+    """Its length, where the fullest bin's is 1."""
+    offset: float
+    """Where it starts, in the same unit: a bin's falling volume follows its rising volume."""
+    color: Color
+
+
+class Level(NamedTuple):
+    price: float
+    label: str
+
+
+class Figure(NamedTuple):
+    """What a profile draws as of the last bar shown. It says nothing of earlier bars."""
+
+    bars: tuple[ProfileBar, ...] = ()
+    levels: tuple[Level, ...] = ()
+    lines: tuple[tuple[str, Floats], ...] = ()
+    """Labels with a value for each bar."""
 
 
 def lines(**labels: str) -> tuple[Line, ...]:

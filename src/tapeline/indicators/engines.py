@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
-_ROWS_BEFORE_COMPILING = 30_000
+_STEPS_BEFORE_COMPILING = 30_000
 
 
 class _TaLib:
@@ -23,16 +23,20 @@ ta = _TaLib()
 
 
 def kernel(loop: Loop) -> Loop:
-    """A loop over arrays, run as Python until it has seen enough rows to be worth compiling."""
-    rows_seen = 0
+    """A loop over arrays, run as Python until it has done enough to be worth compiling.
+
+    It is taken to make one step for each row of its first argument, or as many as that says if
+    it is a number.
+    """
+    steps = 0
     current: Callable[..., Any] = loop
 
     @wraps(loop)
     def run(*arguments: Any) -> Any:
-        nonlocal rows_seen, current
+        nonlocal steps, current
         if current is loop:
-            rows_seen += len(arguments[0])
-            if rows_seen > _ROWS_BEFORE_COMPILING:
+            steps += arguments[0] if isinstance(arguments[0], int) else len(arguments[0])
+            if steps > _STEPS_BEFORE_COMPILING:
                 import numba
 
                 current = numba.njit(cache=True, nogil=True, error_model="numpy")(loop)

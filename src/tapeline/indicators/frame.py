@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from tapeline.core.calendar import ALWAYS_OPEN, Calendar
+import numpy as np
+
+from tapeline.core.calendar import ALWAYS_OPEN, Calendar, period_starts
 from tapeline.core.interval import Interval
-from tapeline.core.series import PRICE_COLUMNS, Floats, Series, Times
+from tapeline.core.series import PRICE_COLUMNS, Flags, Floats, Series, Times
 
 _DERIVED: dict[str, Callable[[Series], Floats]] = {
     "hl2": lambda bars: (bars["high"] + bars["low"]) / 2,
@@ -38,3 +40,15 @@ class Timeline(NamedTuple):
     time: Times
     interval: Interval
     calendar: Calendar
+
+    def opens(self, anchor: str) -> Flags:
+        """Whether each row is the first of its day, week or other calendar period."""
+        periods = self.time
+        if (length := Interval.parse(anchor)) > self.interval:
+            if self.interval.is_intraday:
+                periods = self.calendar.bar_times(self.time, length)
+            else:
+                periods = period_starts(self.time, length)
+        first = np.ones(len(periods), np.bool_)
+        first[1:] = periods[1:] != periods[:-1]
+        return first

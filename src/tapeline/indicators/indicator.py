@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tapeline.core.series import Floats
-from tapeline.indicators.drawing import Drawing
+from tapeline.indicators.drawing import Drawing, Figure
 from tapeline.indicators.frame import Frame, Timeline
 from tapeline.indicators.gaps import ALL, known_rows, spread
 from tapeline.indicators.memory import Memory
@@ -52,6 +52,8 @@ class Indicator:
     memory: Memory | Callable[..., Memory]
     """A function takes the parameters by position."""
     drawing: Drawing | Callable[..., Drawing] = Drawing()  # noqa: RUF009
+    figure: Callable[..., Figure] | None = None
+    """Drawn besides. Takes the frame and the parameters."""
     aliases: tuple[str, ...] = ()
     inputs: tuple[Input, ...] = ()
     columns: tuple[str, ...] = ()
@@ -106,6 +108,11 @@ class Setup:
     def drawing(self) -> Drawing:
         drawing = self.indicator.drawing
         return drawing if isinstance(drawing, Drawing) else drawing(*self._arguments)
+
+    @np.errstate(all="ignore")
+    def figure(self, frame: Frame) -> Figure:
+        draw = self.indicator.figure
+        return draw(frame, *self._arguments) if draw and len(frame.bars) else Figure()
 
     @np.errstate(all="ignore")
     def compute(self, frame: Frame, *inputs: Floats) -> dict[str, Floats]:

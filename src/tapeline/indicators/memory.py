@@ -29,6 +29,11 @@ class Memory:
             self.unbounded or other.unbounded,
         )
 
+    def __mul__(self, times: int) -> "Memory":
+        return Memory(
+            self.first * times, self.settled * times, self.span_ms * times, self.unbounded
+        )
+
     def __or__(self, other: "Memory") -> "Memory":
         return Memory(
             max(self.first, other.first),
@@ -71,3 +76,9 @@ def exponential(period: int) -> Memory:
 
 def wilder(period: int) -> Memory:
     return window(period) + decay(1 / period)
+
+
+def sessions(anchor: str, count: int = 1) -> Memory:
+    """Of the current calendar period and those before it, `count` in all."""
+    # Months, and days on which the clocks change, can be longer than the mean.
+    return Memory(span_ms=ceil(1.05 * count * Interval.parse(anchor).ms))

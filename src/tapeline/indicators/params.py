@@ -5,17 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tapeline.core.errors import InvalidArguments, Problem, did_you_mean, quoted
+from tapeline.core.errors import InvalidArguments, Problem, TapelineError, did_you_mean, quoted
+from tapeline.core.interval import Interval
 
 MAX_PERIOD = 10_000
 MAX_SCANNED_PERIOD = 2_000
 """For windows that are read whole on every bar, so that a million bars take seconds."""
+_TIMEFRAME_WORDS = {"session": "1d", "quarter": "3mo", "year": "12mo", "yearly": "12mo"}
 
 
 @dataclass(frozen=True, slots=True)
 class Param:
     name: str
-    type: Literal["integer", "number", "boolean", "string"]
+    type: Literal["integer", "number", "boolean", "string", "timeframe"]
     default: Any
     """None if the setting is optional."""
     min: float = 0
@@ -29,6 +31,8 @@ class Param:
             return "true or false"
         if self.type == "string":
             return f"one of {', '.join(self.choices)}" if self.choices else "a short text"
+        if self.type == "timeframe":
+            return "a timeframe such as 4h, 1d, 1w, 1mo or 12mo"
         kind = "a whole number" if self.type == "integer" else "a number"
         return f"{kind} from {self.min:g} to {self.max:g}"
 
@@ -36,10 +40,8 @@ class Param:
         """The value as this parameter's type; None if it is not allowed."""
         if self.type == "boolean":
             return bool(value) if value in (True, False) else None
-        if self.type == "string":
-            if not isinstance(value, str) or len(value) > 32:
-                return None
-            return value.lower() if not self.choices or value.lower() in self.choices else None
+        if self.type in ("string", "timeframe"):
+            return self._read_text(value) if isinstance(value, str) and len(value) <= 32 else None
         if isinstance(value, str):
             with suppress(ValueError):
                 value = float(value)
@@ -50,6 +52,14 @@ class Param:
         if self.type == "number":
             return float(value)
         return int(value) if value == int(value) else None
+
+    def _read_text(self, text: str) -> str | None:
+        if self.type == "string":
+            return text.lower() if not self.choices or text.lower() in self.choices else None
+        try:
+            return str(Interval.parse(_TIMEFRAME_WORDS.get(text.lower(), text)))
+        except TapelineError:
+            return None
 
 
 def whole(name: str, default: int | None, least: int = 1, most: int = MAX_PERIOD) -> Param:
@@ -73,6 +83,11 @@ def flag(name: str, default: bool) -> Param:
 def choice(name: str, *choices: str) -> Param:
     """The first choice is the default."""
     return Param(name, "string", choices[0], choices=choices)
+
+
+def anchor(name: str, *aliases: str) -> Param:
+    """The calendar period with which an indicator starts afresh."""
+    return Param(name, "timeframe", "1d", aliases=aliases)
 
 
 def check(owner: str, params: Sequence[Param], given: Mapping[str, object]) -> dict[str, Any]:

@@ -84,6 +84,10 @@ def rma(values: Floats, period: int) -> Floats:
     return around_gaps(ta.RMA, values, period)
 
 
+def wma(values: Floats, period: int) -> Floats:
+    return around_gaps(ta.WMA, values, period, period - 1)
+
+
 def highest(values: Floats, period: int) -> Floats:
     return around_gaps(ta.MAX, values, period, period - 1) if period > 1 else values
 

@@ -8,7 +8,7 @@ from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import CLOSE, HLC, HLC3, Indicator
 from tapeline.indicators.memory import Memory, exponential, lag, wilder, window
 from tapeline.indicators.params import MAX_SCANNED_PERIOD, period, whole
-from tapeline.indicators.rolling import difference, ema, ratio, shifted, sma, stochastic
+from tapeline.indicators.rolling import difference, ema, ratio, shifted, sma, stochastic, total
 
 PERCENT = (0, 100)
 
@@ -109,3 +109,53 @@ def cci(source: Floats, period: int) -> Floats:
 def roc(source: Floats, period: int) -> Floats:
     before = shifted(source, period)
     return 100 * ratio(source - before, before)
+
+
+@Indicator(
+    "stoch_rsi",
+    "Stochastic of the RSI, from 0 to 100",
+    aliases=("stochrsi",),
+    inputs=CLOSE,
+    params=(period(14, 2), whole("stoch_period", 14, 2), whole("smooth", 3), whole("d", 3)),
+    outputs=("k", "d"),
+    memory=lambda period, stoch_period, smooth, d: (
+        rsi_memory(period) + window(stoch_period) + window(smooth) + window(d)
+    ),
+    drawing=Drawing(lines=lines(k="%K", d="%D"), levels=(20, 80), y_range=PERCENT),
+)
+def stoch_rsi(
+    source: Floats, period: int, stoch_period: int, smooth: int, d: int
+) -> tuple[Floats, Floats]:
+    strength = rsi(source, period)
+    return stoch(strength, strength, strength, stoch_period, smooth, d)
+
+
+@Indicator(
+    "cmo",
+    "Chande momentum oscillator, unsmoothed",
+    aliases=("cmou",),
+    inputs=CLOSE,
+    params=(period(14),),
+    memory=lag,
+    drawing=pane("CMO", -50, 0, 50, y_range=(-100, 100)),
+)
+def cmo(source: Floats, period: int) -> Floats:
+    travelled = total(np.abs(source - shifted(source)), period)
+    return 100 * ratio(source - shifted(source, period), travelled)
+
+
+@Indicator(
+    "tsi",
+    "True strength index, from -100 to 100 as charts show it (Pine's ta.tsi is a hundredth)",
+    inputs=CLOSE,
+    params=(whole("short", 13), whole("long", 25), whole("signal", 13)),
+    outputs=("value", "signal"),
+    memory=lambda short, long, signal: (
+        lag(1) + exponential(long) + exponential(short) + exponential(signal)
+    ),
+    drawing=Drawing(lines=lines(value="TSI", signal="Signal"), levels=(0,)),
+)
+def tsi(source: Floats, short: int, long: int, signal: int) -> tuple[Floats, Floats]:
+    move = source - shifted(source)
+    value = 100 * ratio(ema(ema(move, long), short), ema(ema(np.abs(move), long), short))
+    return value, ema(value, signal)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from tapeline.core.series import Floats
-from tapeline.indicators.catalogue.volatility import donchian
+from tapeline.indicators.catalogue.volatility import atr, atr_memory, donchian
 from tapeline.indicators.drawing import Dots, Drawing, Fill, Line, lines
-from tapeline.indicators.engines import kernel
-from tapeline.indicators.indicator import HLC, Indicator
-from tapeline.indicators.logic import TIE, order, turns_true
-from tapeline.indicators.memory import UNBOUNDED, lag, wilder, window
+from tapeline.indicators.engines import kernel, ta
+from tapeline.indicators.indicator import HLC, OHLC, Indicator
+from tapeline.indicators.logic import TIE, at_least, order, turns_true
+from tapeline.indicators.memory import UNBOUNDED, decay, lag, wilder, window
 from tapeline.indicators.params import number, period, whole
 from tapeline.indicators.rolling import ratio, rma, shifted, true_range
 
@@ -20,8 +20,11 @@ def trend_signals(up: Floats) -> tuple[Floats, ...]:
     return up, down, turns_true(up), turns_true(down)
 
 
-def flips(at: str) -> tuple[Dots, ...]:
-    return Dots("flip_up", at, "up"), Dots("flip_down", at, "down")
+def trend_drawing(line: Line) -> Drawing:
+    at = line.output
+    states = Dots("up", at, "up", decorative=True), Dots("down", at, "down", decorative=True)
+    flips = Dots("flip_up", at, "up"), Dots("flip_down", at, "down")
+    return Drawing(overlay=True, lines=(line,), dots=states + flips)
 
 
 def directional_movement(high: Floats, low: Floats) -> tuple[Floats, Floats]:
@@ -133,11 +136,62 @@ def _parabolic(
         number("maximum", 0.2, 0.0001, 1),
     ),
     signals=TREND_SIGNALS,
-    memory=lag(1) + UNBOUNDED,
-    drawing=Drawing(overlay=True, lines=(Line("value", "SAR", style="dots"),), dots=flips("value")),
+    memory=lag(2) + UNBOUNDED,
+    drawing=trend_drawing(Line("value", "SAR", style="dots")),
 )
 def sar(
     high: Floats, low: Floats, close: Floats, start: float, step: float, maximum: float
 ) -> tuple[Floats, ...]:
     stops, up = _parabolic(high, low, close, min(start, maximum), step, maximum)
     return stops, *trend_signals(up)
+
+
+@kernel
+def _trailing_bands(close: Floats, uppers: Floats, lowers: Floats) -> tuple[Floats, Floats]:
+    stops, ups = np.full(len(close), np.nan), np.full(len(close), np.nan)
+    upper, lower, up = np.inf, -np.inf, False
+    for bar in range(len(close)):
+        if np.isnan(uppers[bar]):
+            continue
+        started, slack = upper < np.inf, TIE * abs(close[bar])
+        if uppers[bar] < upper or close[bar - 1] > upper + slack:
+            upper = uppers[bar]
+        if lowers[bar] > lower or close[bar - 1] < lower - slack:
+            lower = lowers[bar]
+        if started:
+            up = close[bar] >= lower - slack if up else close[bar] > upper + slack
+        stops[bar], ups[bar] = lower if up else upper, up
+    return stops, ups
+
+
+@Indicator(
+    "supertrend",
+    "Supertrend; the ATR's period comes first, where Pine has the multiplier first",
+    columns=HLC,
+    params=(period(10), number("multiplier", 3, 0.01, 100, "mult", "factor")),
+    signals=TREND_SIGNALS,
+    memory=lambda period, _: atr_memory(period) + lag(1) + UNBOUNDED,
+    drawing=trend_drawing(Line("value", "Supertrend", style="dots")),
+)
+def supertrend(
+    high: Floats, low: Floats, close: Floats, period: int, multiplier: float
+) -> tuple[Floats, ...]:
+    middle, reach = (high + low) / 2, multiplier * atr(high, low, close, period)
+    stops, up = _trailing_bands(close, middle + reach, middle - reach)
+    return stops, *trend_signals(up)
+
+
+@Indicator(
+    "heikin_ashi",
+    "Heikin-Ashi candles",
+    aliases=("ha",),
+    columns=OHLC,
+    outputs=("close", "open", "high", "low"),
+    signals=TREND_SIGNALS,
+    # A tie between open and close is judged to 1e-9, so the seed must weigh far less.
+    memory=decay(0.5) + decay(0.5) + lag(1),
+    drawing=trend_drawing(Line("close", "HA Close", style="dots")),
+)
+def heikin_ashi(*prices: Floats) -> tuple[Floats, ...]:
+    opens, high, low, close = ta.HA(*prices)
+    return close, opens, high, low, *trend_signals(at_least(close, opens))

@@ -5,9 +5,9 @@ import numpy as np
 from tapeline.core.series import Floats
 from tapeline.indicators.drawing import pane
 from tapeline.indicators.engines import ta
-from tapeline.indicators.indicator import CLOSE, HLC3, HLCV, Indicator
+from tapeline.indicators.indicator import CLOSE, HLC3, HLCV, OHLC, Indicator
 from tapeline.indicators.logic import order
-from tapeline.indicators.memory import UNBOUNDED, exponential, lag
+from tapeline.indicators.memory import NONE, UNBOUNDED, exponential, lag, window
 from tapeline.indicators.params import period, whole
 from tapeline.indicators.rolling import ratio, shifted, total
 
@@ -69,3 +69,40 @@ def adosc(high: Floats, low: Floats, close: Floats, volume: Floats, fast: int, s
 def mfi(source: Floats, volume: Floats, period: int) -> Floats:
     side, flow = order(source, shifted(source)), source * volume
     return 100 * ratio(total(np.maximum(side, 0) * flow, period), total(side * side * flow, period))
+
+
+@Indicator(
+    "cmf",
+    "Chaikin money flow",
+    columns=HLCV,
+    params=(period(20),),
+    memory=window,
+    drawing=pane("CMF", 0),
+)
+def cmf(high: Floats, low: Floats, close: Floats, volume: Floats, period: int) -> Floats:
+    return ratio(total(money_flow_volume(high, low, close, volume), period), total(volume, period))
+
+
+Indicator(
+    "cvd",
+    "Cumulative volume delta: taker buys less taker sells, since the origin",
+    columns=("buy_volume", "sell_volume"),
+    memory=UNBOUNDED,
+    drawing=pane("CVD"),
+)(lambda buys, sells: (buys - sells).cumsum())
+
+Indicator(
+    "wvad",
+    "Williams variable accumulation/distribution",
+    columns=(*OHLC, "volume"),
+    memory=NONE,
+    drawing=pane("WVAD", 0),
+)(lambda opens, high, low, close, volume: ratio(close - opens, high - low) * volume)
+
+Indicator(
+    "iii",
+    "Intraday intensity index, as Pine has it: the close's place in the bar, divided by volume",
+    columns=HLCV,
+    memory=NONE,
+    drawing=pane("III", 0),
+)(lambda high, low, close, volume: ratio((close - low) - (high - close), (high - low) * volume))
