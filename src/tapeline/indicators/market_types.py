@@ -7,10 +7,16 @@ from typing import Any, NamedTuple
 from tapeline.core.errors import InvalidArguments, Problem, did_you_mean, quoted
 from tapeline.core.series import Floats
 from tapeline.indicators import INDICATORS
-from tapeline.indicators.frame import Frame
 from tapeline.indicators.indicator import Setup
-from tapeline.indicators.memory import Memory
-from tapeline.indicators.params import MAX_SCANNED_PERIOD, Param, check, number, period, whole
+from tapeline.indicators.params import (
+    MAX_SCANNED_PERIOD,
+    Param,
+    check,
+    number,
+    period,
+    problems_under,
+    whole,
+)
 
 MAX_INDICATORS = 50
 _ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -79,13 +85,9 @@ class MarketIndicator(NamedTuple):
     """Under the tool's names, with defaults filled in."""
     setup: Setup
 
-    @property
-    def memory(self) -> Memory:
-        return self.setup.memory
-
-    def compute(self, frame: Frame) -> dict[str, Floats]:
+    def named(self, results: Mapping[str, Floats]) -> dict[str, Floats]:
         """The outputs, under the tool's names."""
-        results, indicator = self.setup.compute(frame), self.setup.indicator
+        indicator = self.setup.indicator
         synonyms = {"value": indicator.main, **indicator.synonyms}
         return {name: results[synonyms.get(name, name)] for name in TYPES[self.type].outputs}
 
@@ -107,7 +109,7 @@ def read_indicator(item: Mapping[str, Any]) -> MarketIndicator:
     try:
         params = check(name, list(table.values()), given)
     except InvalidArguments as error:
-        problems += _problems(error)
+        problems += [Problem(**problem) for problem in error.details["problems"]]
     if problems:
         raise InvalidArguments(problems)
     setup = INDICATORS[name].configure({ours: params[its.name] for ours, its in table.items()})
@@ -126,7 +128,7 @@ def read_indicators(items: Sequence[Mapping[str, Any]]) -> list[MarketIndicator]
         try:
             read = read_indicator(item)
         except InvalidArguments as error:
-            problems += [one._replace(param=f"{where}.{one.param}") for one in _problems(error)]
+            problems += problems_under(where, error)
             continue
         if by_id.setdefault(read.id, read) is not read:
             message = f"{quoted(read.id)} is used twice; give each indicator its own id."
@@ -134,10 +136,6 @@ def read_indicators(items: Sequence[Mapping[str, Any]]) -> list[MarketIndicator]
     if problems:
         raise InvalidArguments(problems)
     return list(by_id.values())
-
-
-def _problems(error: InvalidArguments) -> list[Problem]:
-    return [Problem(**problem) for problem in error.details["problems"]]
 
 
 def _unknown_type(kind: object) -> str:

@@ -114,3 +114,10 @@ def check(owner: str, params: Sequence[Param], given: Mapping[str, object]) -> d
     if problems:
         raise InvalidArguments(problems)
     return values
+
+
+def problems_under(place: str, error: InvalidArguments) -> list[Problem]:
+    """An item's problems, named as parts of the argument that holds it."""
+    return [
+        Problem(**one | {"param": f"{place}.{one['param']}"}) for one in error.details["problems"]
+    ]

@@ -7,7 +7,6 @@ import msgspec
 from pydantic import Field, WithJsonSchema
 
 from tapeline.core.interval import HOUR
-from tapeline.core.series import Floats
 from tapeline.core.table import Table
 from tapeline.core.times import iso
 from tapeline.indicators.market_types import TYPES, MarketIndicator, read_indicators
@@ -97,12 +96,7 @@ async def get_market_indicators(call: Call, args: MarketIndicatorsArguments) -> 
 
     indicators = {}
     for one, results in zip(args.indicators, computed, strict=True):
-        columns = {name: values[newest_first] for name, values in _named(one, results).items()}
+        columns = {name: values[newest_first] for name, values in one.named(results).items()}
         values = Table({"time": bars.time[newest_first], **columns}, before)
         indicators[one.id] = {"type": one.type, "params": one.params, "values": values}
     return answer | {"data": {"indicators": indicators}, "provenance": warm.provenance()}
-
-
-def _named(one: MarketIndicator, results: dict[str, Floats]) -> dict[str, Floats]:
-    synonyms = {"value": one.setup.indicator.main, **one.setup.indicator.synonyms}
-    return {name: results[synonyms.get(name, name)] for name in TYPES[one.type].outputs}
