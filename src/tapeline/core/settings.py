@@ -45,6 +45,10 @@ class Settings(BaseSettings):
     offline_queue_size: int = Field(1000, ge=1)
     recorder_budget_mb: int = Field(2048, ge=0)
     recorder_retention_days: float | None = Field(None, gt=0)
+    ethereum_rpc_url: Url = Field("https://ethereum-rpc.publicnode.com", repr=False)
+    coingecko_api_key: str | None = Field(None, repr=False)
+    etherscan_api_key: str | None = Field(None, repr=False)
+    sec_contact: str | None = None
     log_level: str = Field("warning", pattern="(?i)^(debug|info|warning|error)$")
     url: Url | None = None
     token: str | None = Field(None, repr=False)
