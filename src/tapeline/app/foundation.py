@@ -4,6 +4,8 @@ from tapeline.access.exports import Exports
 from tapeline.access.failures import FailedChecks
 from tapeline.access.idempotency import Idempotency
 from tapeline.access.keys import Keys
+from tapeline.access.meter import Meter
+from tapeline.access.places import Places
 from tapeline.core.clock import Clock
 from tapeline.core.compute import Compute
 from tapeline.core.parts import Builders, Job
@@ -19,6 +21,8 @@ BUILDERS: Builders = {
     Leases: lambda p: Leases(p[Database], p[Clock]),
     Network: lambda p: Network(p[Settings], p[Clock]),
     Keys: lambda p: Keys(p[Database], p[Clock]),
+    Meter: lambda p: Meter(p[Database], p[Clock]),
+    Places: lambda p: Places(p[Database], p[Clock]),
     FailedChecks: lambda p: FailedChecks(p[Clock]),
     Exports: lambda p: Exports(p[Database], p[Clock]),
     Idempotency: lambda p: Idempotency(p[Database], p[Clock]),

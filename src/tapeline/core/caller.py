@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from tapeline.core.plans import UNLIMITED, Plan
+
 Scope = Literal[
     "market:read",
     "market:write",
@@ -16,6 +18,7 @@ Scope = Literal[
 ]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 OWNER = "owner"
+LOCAL = "local"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,9 @@ class Caller:
     connection: str
     """The key or grant in use, or `local` for the command line and stdio."""
     scopes: frozenset[str]
+    plan: Plan = UNLIMITED
+    is_app: bool = False
+    """Signed in through OAuth, so it may make nothing that would work after its grant ends."""
 
 
-LOCAL_OWNER = Caller(OWNER, "local", frozenset(SCOPES))
+LOCAL_OWNER = Caller(OWNER, LOCAL, frozenset(SCOPES))
