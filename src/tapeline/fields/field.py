@@ -1,10 +1,12 @@
 """How a field is declared, what it is asked, and what it answers."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from tapeline.core.clock import Clock
+from tapeline.core.errors import Problem
 from tapeline.core.interval import Interval
 from tapeline.core.parts import Parts, modules_of
 from tapeline.core.series import Series
@@ -13,6 +15,8 @@ from tapeline.core.times import EARLIEST_MS, LATEST_MS
 from tapeline.market.symbols import Resolved
 
 Target = Literal["symbol", "asset", "series"]
+STEPS = tuple(map(Interval.parse, ("1m", "5m", "15m", "30m", "1h", "4h", "1d")))
+EXAMPLE_TARGETS = {"symbol": "BTCUSDT", "asset": "BTC", "series": "DGS10"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,15 @@ class Query:
     """The target of a field that takes an asset or a series."""
     timeframe: Interval | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments that the field `takes`; None for one that was not given."""
+    mode: Literal["current", "latest", "history", "script"] = "history"
+    """`current` is a field asked for with `true`, `latest` one asked for with a count."""
+
+    @property
+    def at_ms(self) -> int:
+        """The instant that the answer is for."""
+        now_ms = self.parts[Clock].now_ms()
+        return now_ms if self.as_of_ms is None else min(self.as_of_ms, now_ms)
 
     @property
     def symbol(self) -> Resolved:
@@ -53,6 +66,10 @@ class Reading:
     """For each row, what is not a number: flags, labels, nested values."""
     valid_until_ms: int = 0
     """Until then, the same query gives the same reading."""
+    is_one_point: bool = False
+    """Its rows together are the current value, so all are shown, in the order given."""
+    hidden: tuple[str, ...] = ()
+    """Columns for scripts alone, such as numbers that the answer nests."""
 
 
 class Unavailable(Exception):
@@ -61,6 +78,15 @@ class Unavailable(Exception):
     def __init__(self, reason: Literal["not_applicable", "no_api_key", "no_data"], detail: str):
         super().__init__(detail)
         self.reason, self.detail = reason, detail
+
+
+class Asked(NamedTuple):
+    """What a field's own check sees of a call, before anything is fetched."""
+
+    name: str | None
+    """The asset or series, in upper case."""
+    options: Mapping[str, Any]
+    is_history: bool
 
 
 Reader = Callable[[Query], Awaitable[Reading]]
@@ -79,14 +105,35 @@ class Field:
     ceiling: int = 1000
     has_history: bool = False
     timeframes: Literal["any"] | tuple[Interval, ...] = ()
+    timeframe_use: Literal["always", "if_named", "unless_current"] = "always"
+    """Without a timeframe, the query has none and the key is the bare name."""
+    finest_chosen: Interval = STEPS[0]
+    """A finer step is served only if the caller names it."""
     takes: tuple[str, ...] = ()
-    """Which of the call's other arguments it uses, like `live`."""
+    """Which of `live`, `market`, `min_usd`, `expiry`, `ticker` and `dataset` it uses."""
+    target_is_optional: bool = False
+    check: Callable[[Asked], Iterable[Problem]] | None = None
+    example: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments for its routes' examples, beyond or in place of the usual target."""
+    history_example: Mapping[str, Any] = field(default_factory=dict)
     script_columns: tuple[str, ...] = ()
+    main_columns: tuple[str, ...] = ()
+    """What the summary and `detail=compact` hold; every number if none is named."""
+    flows: tuple[str, ...] = ()
+    """Columns that the summary adds up. Of the others it gives the change."""
+    integers: tuple[str, ...] = ()
+    """Columns written as whole numbers, beside those named `*_count` and `*_s`."""
 
     @property
     def description(self) -> str:
-        count = f"N {self.counts}, max {self.ceiling}" if self.counts else "current only"
-        return f"{self.contents} ({self.target or 'no target'}; {count}; {self.route})"
+        """One line for the tool's schema, where every byte is paid for in each conversation."""
+        count = f"1-{self.ceiling} {self.counts}" if self.counts else "current"
+        said = (self.contents, self.target, count, self.route.removeprefix("/v1"))
+        return "; ".join(filter(None, said))
+
+    def example_arguments(self, *, history: bool) -> dict[str, Any]:
+        usual = {str(self.target): EXAMPLE_TARGETS[self.target]} if self.target else {}
+        return {**usual, **self.example, **(self.history_example if history else {})}
 
 
 _FIELDS: dict[str, Field] = {}

@@ -1,13 +1,15 @@
 """Fields as series for scripts: each row with the time from which it could be known."""
 
+import asyncio
 from collections.abc import Mapping
 
+from tapeline.core.errors import InvalidArguments
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.parts import Parts
 from tapeline.core.series import Series
 from tapeline.core.times import EARLIEST_MS
-from tapeline.fields.field import Field, Query, Reading, Unavailable, catalogue
+from tapeline.fields.field import Asked, Field, Query, Reading, Unavailable, catalogue
 from tapeline.market.symbols import Resolved
 
 LEAD_ROWS = 10
@@ -39,6 +41,16 @@ async def field_history(
     field = catalogue()[name]
     steps = [interval] if field.timeframes == "any" else sorted(field.timeframes)
     timeframe = max((step for step in steps if step <= interval), default=min(steps, default=None))
+    if field.timeframe_use == "if_named":
+        timeframe = None
+    elif timeframe:
+        timeframe = max(timeframe, field.finest_chosen)
+    target = (series or "").strip().upper() if field.target == "series" else instrument.asset
+    options = {name: "all" if name == "market" else None for name in field.takes}
+    for problem in field.check(Asked(target, options, True)) if field.check else ():
+        if field.target == "series":
+            raise InvalidArguments([problem])
+        return _nothing(Unavailable("not_applicable", problem.message))
 
     async def read(count: int | None, from_ms: int, to_ms: int) -> Reading:
         query = Query(
@@ -49,15 +61,22 @@ async def field_history(
             from_ms,
             to_ms,
             resolved=Resolved(instrument, is_bare=False),
-            name=series if field.target == "series" else instrument.asset,
+            name=target,
             timeframe=timeframe,
+            options=options,
+            mode="script",
         )
         try:
             return await field.read(query)
         except Unavailable as absent:
-            return Reading(Series.empty(), {"unavailable": absent.reason, "detail": absent.detail})
+            return _nothing(absent)
 
-    reading = await read(None, start_ms, end_ms)
-    lead = await read(LEAD_ROWS, EARLIEST_MS, start_ms)
+    reading, lead = await asyncio.gather(
+        read(None, start_ms, end_ms), read(LEAD_ROWS, EARLIEST_MS, start_ms)
+    )
     rows = Series.joined([lead.series, reading.series])
     return Reading(rows, reading.provenance if len(reading.series) else lead.provenance)
+
+
+def _nothing(absent: Unavailable) -> Reading:
+    return Reading(Series.empty(), {"unavailable": absent.reason, "detail": absent.detail})

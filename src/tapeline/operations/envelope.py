@@ -1,39 +1,53 @@
 """Reads several fields at once, and puts them in the envelope of `get_market_data`."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
-from tapeline.core.errors import TapelineError
-from tapeline.core.table import Later, Table
-from tapeline.core.times import LATEST_MS, iso
+from tapeline.core.errors import TapelineError, did_you_mean, quoted
+from tapeline.core.table import Later
+from tapeline.core.times import DAY_MS, LATEST_MS
 from tapeline.fields.field import Field, Query, Reading, Unavailable
+from tapeline.operations import field_rows
 from tapeline.operations.dispatch import MAX_WAIT_S
 from tapeline.operations.registry import Call
 
-_FIELD_WAIT_S = MAX_WAIT_S - 3
+log = logging.getLogger(__name__)
+
+FIELD_WAIT_S = MAX_WAIT_S - 3
+Detail = Literal["full", "compact", "summary"]
+Outcome = Reading | Unavailable | TapelineError
 
 
 class Wanted(NamedTuple):
     field: Field
     query: Query
+    key: str
+    scope: str
     rows: int
     as_list: bool
+    failure: TapelineError | None = None
+    """Why its symbol, one of several, could not be looked up."""
 
-    @property
-    def key(self) -> str:
-        timeframe = self.query.timeframe
-        return f"{self.field.name}@{timeframe}" if timeframe else self.field.name
+
+class Form(NamedTuple):
+    """How the rows are written."""
+
+    detail: Detail = "full"
+    columns: Sequence[str] = ()
+    ascending: bool = False
 
 
 async def envelope(
-    call: Call, wanted: list[Wanted], scopes: Mapping[str, str], window: dict[str, Any] | None
+    call: Call, wanted: list[Wanted], form: Form, window: dict[str, Any] | None
 ) -> dict[str, Any]:
-    """`scopes` labels each kind of target; `window` is given in history mode."""
+    """`window` is given in history mode."""
     if len(wanted) == 1:
-        outcomes = [await _read(wanted[0])]
+        outcomes = [await _read(wanted[0], form)]
     else:
-        outcomes = await asyncio.gather(*map(_read_in_time, wanted))
+        outcomes = await asyncio.gather(*(_read_apart(one, form) for one in wanted))
     if all(isinstance(outcome, TapelineError) for outcome in outcomes):
         raise next(outcome for outcome in outcomes if isinstance(outcome, TapelineError))
     answer: dict[str, Any] = {"mode": "history" if window else "latest", "data": {}, "scopes": {}}
@@ -46,8 +60,8 @@ async def envelope(
     call.valid_until_ms = LATEST_MS
     for one, outcome in zip(wanted, outcomes, strict=True):
         if isinstance(outcome, Reading):
-            answer["scopes"].setdefault(scopes[one.field.target or ""], []).append(one.key)
-            _add_reading(answer, one, outcome)
+            answer["scopes"].setdefault(one.scope, []).append(one.key)
+            _add_reading(answer, one, outcome, form)
             call.valid_until_ms = min(call.valid_until_ms, outcome.valid_until_ms)
             continue
         call.valid_until_ms = 0
@@ -58,52 +72,105 @@ async def envelope(
             failure = {"code": outcome.code, "message": outcome.message}
             answer.setdefault("errors", {})[one.key] = failure
             answer["partial"] = True
+    if form.columns:
+        _refuse_unknown_columns(form.columns, outcomes)
     return answer
 
 
-async def _read(one: Wanted) -> Reading | Unavailable | TapelineError:
+async def _read(one: Wanted, form: Form) -> Outcome:
     try:
-        reading = await one.field.read(one.query)
+        reading = one.failure or await (_oldest(one) if form.ascending else _newest(one))
     except (Unavailable, TapelineError) as outcome:
         return outcome
-    if not len(reading.series):
+    if isinstance(reading, Reading) and not len(reading.series):
         return Unavailable("no_data", reading.provenance.get("note", "No rows in this window."))
     return reading
 
 
-async def _read_in_time(one: Wanted) -> Reading | Unavailable | TapelineError:
-    """A slow source costs only its own field."""
+async def _newest(one: Wanted) -> Reading:
+    query = one.query
+    reading = await one.field.read(query)
+    # A page holds every row of one time, though they may be more than were asked for.
+    while query.mode == "history" and query.count and len(times := reading.series.time) > 1:
+        if len(times) < query.count or times[0] != times[-1]:
+            break
+        query = replace(query, count=4 * query.count)
+        reading = await one.field.read(query)
+    return reading
+
+
+async def _oldest(one: Wanted) -> Reading:
+    """Fields give a window's newest rows, so the window is widened until it holds a page."""
+    query = one.query
+    span_ms = (one.rows + 1) * query.timeframe.ms if query.timeframe else DAY_MS
+    while True:
+        end_ms = min(query.end_ms, query.start_ms + span_ms)
+        is_all = end_ms >= min(query.end_ms, query.at_ms)
+        try:
+            reading = await one.field.read(replace(query, count=None, end_ms=end_ms))
+            times = reading.series.time
+            if is_all or (len(times) > one.rows and times[0] != times[-1]):
+                return reading
+        except Unavailable as absent:
+            if is_all or absent.reason != "no_data":
+                raise
+        span_ms *= 4
+
+
+async def _read_apart(one: Wanted, form: Form) -> Outcome:
+    """A slow source or a fault costs only its own field."""
     try:
-        async with asyncio.timeout(_FIELD_WAIT_S):
-            return await _read(one)
+        async with asyncio.timeout(FIELD_WAIT_S):
+            return await _read(one, form)
     except TimeoutError:
         return TapelineError("data_not_ready", "Still being fetched: ask again.", retry_after_s=5)
+    except Exception:
+        log.exception("%s failed", one.key)
+        return TapelineError("internal_error", "It failed on the server; its log has the cause.")
 
 
-def _add_reading(answer: dict[str, Any], one: Wanted, reading: Reading) -> None:
-    series = reading.series
-    columns = {"time": series.time, **series.columns, **reading.other_columns}
-    times = series.time[::-1][: one.rows]
-    table = Table(
-        {name: column[::-1][: one.rows] for name, column in columns.items()},
-        lambda shown: {"until_ms": int(times[shown - 1]) - 1},
-    )
-    answer["data"][one.key] = table if one.as_list else Later(lambda: table.to_json()[0])
+def _add_reading(answer: dict[str, Any], one: Wanted, reading: Reading, form: Form) -> None:
+    field, series, is_paged = one.field, reading.series, "ranges" in answer
+    order = slice(None, None, 1 if form.ascending or reading.is_one_point else -1)
+    times = series.time[order]
+    count = len(times) if reading.is_one_point else min(one.rows, len(times))
+    if is_paged and count < len(times) and times[count] == times[0]:
+        count = int((times == times[0]).sum())
+    as_list = one.as_list or reading.is_one_point
+    is_compact = as_list and form.detail == "compact"
+    columns = field_rows.all_columns(reading)
+    if names := form.columns or (field.main_columns if is_compact else ()):
+        columns = field_rows.picked(columns, [*names, *["is_closed"] * one.query.live])
+    cells = {n: field_rows.written(field, n, each[order][:count]) for n, each in columns.items()}
+    kind = field_rows.CompactTable if is_compact else field_rows.FieldTable
+    table = kind(field_rows.nested(cells), times, is_paged=is_paged, ascending=form.ascending)
+    is_series = as_list and not reading.is_one_point
+    if form.detail != "summary" or not is_series:
+        answer["data"][one.key] = table if as_list else Later(lambda: table.to_json()[0])
+    if is_series and (form.detail == "summary" or (form.detail == "full" and table.total > 1)):
+        page = slice(table.total) if form.ascending else slice(-table.total, None)
+        numbers = {
+            name: series.columns[name][page]
+            for name in form.columns or field.main_columns or columns
+            if name in series.columns
+        }
+        summary = field_rows.summary(field, series.time[page], numbers)
+        answer.setdefault("summary", {})[one.key] = summary
     answer.setdefault("provenance", {})[one.key] = reading.provenance
-    if "ranges" in answer:
-        answer["ranges"][one.key] = Later(
-            lambda: _range(one, times[: table.shown].tolist(), len(series))
-        )
+    if reading.provenance.get("stale"):
+        answer.setdefault("warnings", []).append(f"{one.key} is stale: its source did not answer.")
+    if is_paged:
+        step = {"step": one.query.timeframe and str(one.query.timeframe)}
+        answer["ranges"][one.key] = Later(lambda: step | table.covered())
 
 
-def _range(one: Wanted, times: list[int], read: int) -> dict[str, Any]:
-    said: dict[str, Any] = {
-        "step": one.query.timeframe and str(one.query.timeframe),
-        "points": len(times),
-        "first": iso(times[-1]) if times else None,
-        "last": iso(times[0]) if times else None,
-        "truncated": len(times) < read,
-    }
-    if times and len(times) < read:
-        said["next_until_ms"] = times[-1] - 1
-    return said
+def _refuse_unknown_columns(names: Sequence[str], outcomes: Sequence[Outcome]) -> None:
+    readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
+    known = dict.fromkeys(
+        name.partition(".")[0] for each in readings for name in field_rows.all_columns(each)
+    )
+    for name in names if len(readings) == len(outcomes) else ():
+        if name.partition(".")[0] not in known:
+            hint = did_you_mean(name, known) or f" They have {', '.join(known)}."
+            message = f"columns: None of the fields has {quoted(name)}.{hint}"
+            raise TapelineError("invalid_parameter", message, param="columns")

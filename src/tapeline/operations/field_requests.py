@@ -1,153 +1,286 @@
 """What a call for fields says, what can be wrong with it, and the queries that it comes to."""
 
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+import asyncio
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field as Described
 
-from tapeline.core.errors import Problem
-from tapeline.core.interval import HOUR, Interval
-from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso
-from tapeline.fields.field import Field, Query
+from tapeline.core.errors import Problem, TapelineError, UpstreamError, quoted
+from tapeline.core.interval import HOUR, WEEK, Interval
+from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso, parse_span
+from tapeline.fields.field import EXAMPLE_TARGETS, STEPS, Asked, Field, Query
 from tapeline.market.bars import BarReader
 from tapeline.market.symbols import Resolved, Symbols
-from tapeline.operations.arguments import Arguments, AsOf, EpochMs, Symbol, Timeframe
-from tapeline.operations.envelope import Wanted, envelope
+from tapeline.operations.arguments import (
+    Arguments,
+    AsOf,
+    EpochMs,
+    Instant,
+    Symbol,
+    Timeframe,
+    checked,
+)
+from tapeline.operations.envelope import Detail, Form, Wanted, envelope
 from tapeline.operations.registry import Call
 
 POINT_BUDGET = 1000
-_STEPS = tuple(map(Interval.parse, ("1m", "5m", "15m", "30m", "1h", "4h", "1d", "1w")))
-_OPTIONS = ("market",)
-_EXAMPLE_TARGETS = {"symbol": "BTCUSDT", "asset": "BTC", "series": "DGS10"}
+MAX_SYMBOLS = 10
+OPTIONS = ("market", "min_usd", "expiry", "ticker", "dataset")
 
 Count = bool | int
 
 
+class Choice(NamedTuple):
+    field: Field
+    points: Count
+    timeframe: Interval | None
+    """The one that the caller named for it."""
+
+
+def _date(text: str, _now_ms: int) -> str:
+    try:
+        return date.fromisoformat(text.strip()).isoformat()
+    except ValueError:
+        message = f"{quoted(text)} is not a date. Write YYYY-MM-DD."
+        raise TapelineError("invalid_parameter", message) from None
+
+
+_Span = Annotated[int, checked(lambda text, _: parse_span(text))]
+
+
 class FieldRequest(Arguments):
-    symbol: Annotated[Symbol | None, Described(description="BTCUSDT, AAPL or VENUE:TICKER")] = None
+    symbol: Annotated[
+        Annotated[str, Described(min_length=1, max_length=400)] | None,
+        Described(description="BTCUSDT, AAPL or VENUE:TICKER; up to 10 with commas"),
+    ] = None
     asset: Symbol | None = None
     series: Symbol | None = None
-    timeframe: Annotated[Timeframe | None, Described(description="1m, 4h, 1d, 1w, 1mo...")] = None
+    timeframe: Annotated[Timeframe | None, Described(description="1m, 4h, 1d, 1w...")] = None
     market: Literal["all", "spot", "futures"] = "all"
     live: Annotated[bool, Described(description="Include the forming bar")] = False
     since_ms: EpochMs | None = None
     until_ms: EpochMs | None = None
+    since: Annotated[Instant | None, Described(description="ISO time, or 90d ago")] = None
+    until: Instant | None = None
+    last: Annotated[_Span | None, Described(description="Window like 24h")] = None
     as_of: AsOf = None
+    min_usd: Annotated[float, Described(ge=0)] | None = None
+    expiry: Annotated[
+        Annotated[str, checked(_date)] | None, Described(description="YYYY-MM-DD")
+    ] = None
+    ticker: Symbol | None = None
+    dataset: Symbol | None = None
+    detail: Detail = "full"
+    columns: Annotated[list[Symbol], Described(max_length=50)] | None = None
 
-    def counts(self) -> Mapping[Field, Count]:
-        """The fields asked for, and how many points of each."""
+    def choices(self) -> Sequence[Choice]:
         raise NotImplementedError
+
+    def form(self) -> Form:
+        return Form(self.detail, self.columns or ())
+
+    @property
+    def symbols(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, (self.symbol or "").split(",")))))
+
+    @property
+    def from_ms(self) -> int | None:
+        return self.since if self.since_ms is None else self.since_ms
+
+    @property
+    def to_ms(self) -> int | None:
+        return self.until if self.until_ms is None else self.until_ms
 
     @property
     def is_history(self) -> bool:
-        return self.since_ms is not None or self.until_ms is not None
+        return not (self.from_ms is None and self.to_ms is None and self.last is None)
+
+    def name_for(self, field: Field) -> str | None:
+        name = getattr(self, field.target) if field.target in ("asset", "series") else None
+        return name and name.strip().upper()
+
+    def options_for(self, field: Field) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS if name in field.takes}
 
     def problems(self, now_ms: int) -> Iterable[Problem]:
-        counts = self.counts()
-        for target, example in _EXAMPLE_TARGETS.items():
-            needing = ", ".join(field.name for field in counts if field.target == target)
-            if needing and getattr(self, target) is None:
-                yield Problem(target, f"Needed by {needing}, like {example}.", "missing_parameter")
-            elif counts and not needing and getattr(self, target) is not None:
-                yield Problem(target, "None of the fields asked for takes it.")
-        for name in ("live", *_OPTIONS):
-            is_set = getattr(self, name) != type(self).model_fields[name].default
-            if is_set and counts and not any(name in field.takes for field in counts):
-                yield Problem(name, "None of the fields asked for takes it.")
+        choices = self.choices()
+        if choices:
+            yield from self._target_problems([choice.field for choice in choices])
         if self.live and self.as_of is not None:
             yield Problem("live", "A past forming bar is not known. Leave out live or as_of.")
         yield from self._window_problems(now_ms)
-        for field, count in counts.items():
-            yield from self._field_problems(field, count)
+        for choice in choices:
+            yield from self._field_problems(choice)
+
+    def _target_problems(self, fields: list[Field]) -> Iterable[Problem]:
+        symbols = self.symbols
+        for target, example in EXAMPLE_TARGETS.items():
+            taking = [field for field in fields if field.target == target]
+            is_given = bool(symbols) if target == "symbol" else getattr(self, target) is not None
+            if is_given and not taking:
+                yield Problem(target, "None of the fields asked for takes it.")
+            elif not is_given and (names := [f.name for f in taking if not f.target_is_optional]):
+                message = f"Needed by {', '.join(names)}, like {example}."
+                yield Problem(target, message, "missing_parameter")
+        if len(symbols) > MAX_SYMBOLS:
+            yield Problem("symbol", f"Give up to {MAX_SYMBOLS}, not {len(symbols)}.")
+        for name in self.model_fields_set.intersection(("live", *OPTIONS)):
+            is_set = getattr(self, name) not in (False, "all")
+            if is_set and not any(name in field.takes for field in fields):
+                yield Problem(name, "None of the fields asked for takes it.")
 
     def _window_problems(self, now_ms: int) -> Iterable[Problem]:
-        if self.since_ms is None:
+        given = self.model_fields_set
+        for names in (("since_ms", "since", "last"), ("until_ms", "until")):
+            if len(both := [name for name in names if name in given]) > 1:
+                yield Problem(both[1], f"Give one of {' and '.join(both)}.", "invalid_time_range")
+        if self.last == 0:
+            yield Problem("last", "The window is empty.", "invalid_time_range")
+        if (from_ms := self.from_ms) is None:
             return
-        if self.until_ms is not None and self.since_ms > self.until_ms:
-            yield Problem("since_ms", "It is after until_ms.", "invalid_time_range")
-        elif self.since_ms > min(now_ms, self.as_of or now_ms):
-            message = f"{iso(self.since_ms)} is in the future."
-            yield Problem("since_ms", message, "invalid_time_range")
+        name = "since" if self.since_ms is None else "since_ms"
+        if self.to_ms is not None and from_ms > self.to_ms:
+            yield Problem(name, "It is after until_ms.", "invalid_time_range")
+        elif from_ms > min(now_ms, self.as_of or now_ms):
+            yield Problem(name, f"{iso(from_ms)} is in the future.", "invalid_time_range")
 
-    def _field_problems(self, field: Field, count: Count) -> Iterable[Problem]:
+    def _field_problems(self, choice: Choice) -> Iterable[Problem]:
+        field, count, timeframe = choice
         ceiling = field.ceiling if field.counts else 1
         if not 1 <= count <= ceiling:
             more = " Page further back with until_ms." if field.has_history and count > 0 else ""
             message = f"Give true or a count from 1 to {ceiling}, not {count}.{more}"
             yield Problem(field.name, message, "depth_too_large")
         if self.is_history and not field.has_history:
-            message = "It has no history. Ask for it without since_ms and until_ms."
+            message = "It has no history. Ask for it without a window."
             yield Problem(field.name, message, "invalid_time_range")
         steps = field.timeframes
-        if self.timeframe and steps and steps != "any" and self.timeframe not in steps:
-            message = f"It has {', '.join(map(str, steps))}, but not {self.timeframe}."
+        if timeframe and steps and steps != "any" and timeframe not in steps:
+            message = f"It has {', '.join(map(str, steps))}, but not {timeframe}."
             yield Problem(field.name, message, "timeframe_not_served")
+        if field.check:
+            name = self.name_for(field)
+            if name or field.target_is_optional or field.target not in ("asset", "series"):
+                yield from field.check(Asked(name, self.options_for(field), self.is_history))
 
 
 async def read_fields(call: Call, request: FieldRequest) -> dict[str, Any]:
-    counts = request.counts()
-    scopes = {"": "market"} | {
-        target: f"{target}:{getattr(request, target)}".replace(" ", "")
-        for target in _EXAMPLE_TARGETS
-    }
-    resolved = None
-    if request.symbol is not None:
-        resolved = await call.parts[Symbols].resolve(request.symbol, call.account)
-        instrument = resolved.instrument
-        scopes["symbol"] = f"symbol:{instrument.ticker if resolved.is_bare else instrument.id}"
-    timeframe = request.timeframe or await _choose_timeframe(call, request, resolved)
-    wanted = [_wanted(call, request, resolved, timeframe, *asked) for asked in counts.items()]
+    choices, symbols = request.choices(), await _resolve(call, request.symbols)
+    found = [each for each in symbols.values() if isinstance(each, Resolved)]
+    chosen = request.timeframe or await _choose_timeframe(call, request, choices, found)
+    wanted = []
+    for choice in choices:
+        if choice.field.target != "symbol" or not symbols:
+            wanted.append(_wanted(call, request, choice, chosen, None))
+            continue
+        for label, each in symbols.items():
+            one = _wanted(
+                call, request, choice, chosen, each if isinstance(each, Resolved) else None
+            )
+            key = f"{label}/{one.key}" if len(request.symbols) > 1 else one.key
+            failure = None if isinstance(each, Resolved) else each
+            wanted.append(one._replace(key=key, scope=f"symbol:{label}", failure=failure))
     window = None
     if request.is_history:
-        window = {"since_ms": request.since_ms, "until_ms": request.until_ms}
-    answer = await envelope(call, wanted, scopes, window)
-    if resolved:
-        answer["instrument"] = resolved.instrument.id
+        from_ms = request.from_ms
+        if request.last is not None:
+            from_ms = min(one.query.start_ms for one in wanted)
+        window = {"since_ms": from_ms, "until_ms": request.to_ms}
+    answer = await envelope(call, wanted, request.form(), window)
+    if request.model_fields_set.intersection(("last", "since", "until")):
+        call.valid_until_ms = 0  # A relative window moves with the clock.
+    if len(request.symbols) > 1:
+        answer["instruments"] = {_label(each): each.instrument.id for each in found}
+    elif found:
+        answer["instrument"] = found[0].instrument.id
     return answer
 
 
+def _label(resolved: Resolved) -> str:
+    return resolved.instrument.ticker if resolved.is_bare else resolved.instrument.id
+
+
+async def _resolve(call: Call, texts: list[str]) -> dict[str, Resolved | UpstreamError]:
+    """By label. Of several symbols, one whose source is away costs only its own fields."""
+
+    async def resolve(text: str) -> tuple[str, Resolved | UpstreamError]:
+        try:
+            resolved = await call.parts[Symbols].resolve(text, call.account)
+        except UpstreamError as error:
+            if len(texts) == 1:
+                raise
+            return text.upper(), error
+        return _label(resolved), resolved
+
+    if len(texts) == 1:
+        return dict([await resolve(texts[0])])
+    return dict(await asyncio.gather(*map(resolve, texts)))
+
+
+def _ends_ms(call: Call, request: FieldRequest) -> int:
+    return min(each for each in (request.to_ms, request.as_of, call.now_ms()) if each is not None)
+
+
 def _wanted(
-    call: Call,
-    request: FieldRequest,
-    resolved: Resolved | None,
-    timeframe: Interval,
-    field: Field,
-    count: Count,
+    call: Call, request: FieldRequest, choice: Choice, chosen: Interval, resolved: Resolved | None
 ) -> Wanted:
-    history = request.is_history
+    field, count, timeframe = choice
+    history, name = request.is_history, request.name_for(field)
+    is_current = count is True and not history
+    use = field.timeframe_use
+    if not field.timeframes:
+        timeframe = None
+    elif use == "always" or (use == "unless_current" and not is_current):
+        timeframe = timeframe or chosen
+    start_ms = EARLIEST_MS if request.from_ms is None else request.from_ms
+    if request.last is not None:
+        ends_ms = _ends_ms(call, request)
+        if timeframe and timeframe.is_intraday:  # Whole buckets: the last 24h are 24 closed hours.
+            ends_ms -= ends_ms % timeframe.ms
+        elif timeframe:
+            ends_ms -= ends_ms % STEPS[-1].ms
+        start_ms = max(EARLIEST_MS, ends_ms - request.last)
     rows = min(POINT_BUDGET, field.ceiling) if history and count is True else int(count)
-    name = getattr(request, field.target) if field.target in ("asset", "series") else None
     query = Query(
         call.parts,
         call.account,
         count=rows + history,  # One more shows whether the window holds more than is shown.
         as_of_ms=request.as_of,
-        start_ms=EARLIEST_MS if request.since_ms is None else request.since_ms,
-        end_ms=LATEST_MS if request.until_ms is None else request.until_ms + 1,
+        start_ms=start_ms,
+        end_ms=LATEST_MS if request.to_ms is None else request.to_ms + 1,
         live=request.live and "live" in field.takes,
         resolved=resolved,
-        name=name and name.strip().upper(),
-        timeframe=timeframe if field.timeframes else None,
-        options={name: getattr(request, name) for name in _OPTIONS if name in field.takes},
+        name=name,
+        timeframe=timeframe,
+        options=request.options_for(field),
+        mode="history" if history else "current" if is_current else "latest",
     )
-    return Wanted(field, query, rows, history or count is not True or bool(field.timeframes))
+    key = f"{field.name}@{timeframe}" if timeframe else field.name
+    scope = f"{field.target}:{name}" if name else "market"
+    return Wanted(field, query, key, scope, rows, not is_current or timeframe is not None)
 
 
 async def _choose_timeframe(
-    call: Call, request: FieldRequest, resolved: Resolved | None
+    call: Call, request: FieldRequest, choices: Sequence[Choice], symbols: list[Resolved]
 ) -> Interval:
     """For a window, the finest step whose points fit the budget; else an hour, or the nearest."""
-    steps: list[Interval] = list(_STEPS)
-    for field in request.counts():
-        if field.timeframes and field.timeframes != "any":
-            steps = [step for step in steps if step in field.timeframes]
-    until_ms = min(request.until_ms or LATEST_MS, request.as_of or LATEST_MS, call.now_ms())
-    if resolved:
-        oldest_ms = until_ms if request.since_ms is None else request.since_ms
+    steps = [*STEPS, WEEK]
+    fields = [one.field for one in choices if one.field.timeframes and not one.timeframe]
+    if not fields:
+        return HOUR
+    for field in fields:
+        if field.timeframes != "any" and field.timeframe_use != "if_named":
+            steps = [s for s in steps if s in field.timeframes and s >= field.finest_chosen]
+    ends_ms = _ends_ms(call, request)
+    from_ms = request.from_ms if request.last is None else ends_ms - request.last
+    for resolved in symbols if any(field.target == "symbol" for field in fields) else ():
+        oldest_ms = ends_ms if from_ms is None else from_ms
         finest = await call.parts[BarReader].finest_interval(resolved.instrument, oldest_ms)
         steps = [step for step in steps if finest.divides(step)] or [finest]
-    if request.since_ms is None:
+    if from_ms is None:
         fitting = [step for step in steps if step >= HOUR]
     else:
-        fitting = [s for s in steps if (until_ms - request.since_ms) // s.ms < POINT_BUDGET]
+        fitting = [step for step in steps if (ends_ms - from_ms) // step.ms < POINT_BUDGET]
     return fitting[0] if fitting else steps[-1]

@@ -80,10 +80,18 @@ def holdings(
         series.c.dataset == dataset,
         series.c.target.in_(targets),
     )
-    return {
-        SeriesKey(*(row._mapping[name] for name in SeriesKey._fields)): _holding(row)
-        for row in connection.execute(found)
-    }
+    return {_key(row): _holding(row) for row in connection.execute(found)}
+
+
+def public_holdings(connection: Connection, prefix: str) -> dict[SeriesKey, Holding]:
+    """Every public series whose dataset begins with `prefix`."""
+    found = _HOLDINGS.where(series.c.account == PUBLIC, series.c.dataset.startswith(prefix))
+    return {_key(row): _holding(row) for row in connection.execute(found)}
+
+
+def size_bytes(connection: Connection, prefix: str) -> int:
+    sizes = select(func.sum(func.length(chunks.c.data))).select_from(chunks.join(series))
+    return int(connection.scalar(sizes.where(series.c.dataset.startswith(prefix))) or 0)
 
 
 def read(
@@ -132,6 +140,16 @@ def replace(
     bump(connection, REWRITES)
 
 
+def drop_before(connection: Connection, key: SeriesKey, start_ms: int) -> None:
+    """Forget the rows before a time. Only for series that no process keeps in memory."""
+    held = lock(connection, key)
+    older = and_(_IN_SERIES, chunks.c.first_ms < start_ms)
+    kept = read(connection, held, start_ms, start_ms).between(start_ms, LATEST_MS)
+    connection.execute(delete(chunks).where(older), {"id": held.id})
+    _insert(connection, held, kept)
+    _describe(connection, held, [(max(a, start_ms), b) for a, b in held.coverage], None)
+
+
 def lock(connection: Connection, key: SeriesKey) -> Holding:
     """Make the series if need be, and keep other writers from it until the commit."""
     connection.execute(
@@ -164,6 +182,10 @@ def _describe(
         update(series).where(series.c.id == held.id),
         {"coverage": coverage, "notes": held.notes | (notes or {})},
     )
+
+
+def _key(row: Any) -> SeriesKey:
+    return SeriesKey(*(row._mapping[name] for name in SeriesKey._fields))
 
 
 def _holding(row: Any) -> Holding:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from tapeline.core.clock import Clock
 from tapeline.core.errors import UpstreamError
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
@@ -18,16 +17,24 @@ from tapeline.market.bars import BarReader
 
 _CHANGE_WINDOWS = tuple(map(Interval.parse, ("1m", "5m", "15m", "30m", "1h", "4h", "1d", "1w")))
 _BLOCK_MS = 4 * HOUR_MS
+_VOLUMES = tuple(
+    f"{side}volume{market}"
+    for market in ("", "_spot", "_futures")
+    for side in ("", "buy_", "sell_")
+)
 
 
 @declare(
-    contents="OHLC; volume and taker buy/sell, spot and futures",
+    contents="OHLC, volume, taker buy/sell",
     route="/v1/klines",
     target="symbol",
     counts="candles",
     has_history=True,
     timeframes="any",
     takes=("live",),
+    main_columns=(*PRICE_COLUMNS, "volume"),
+    flows=_VOLUMES,
+    script_columns=(*PRICE_COLUMNS, *_VOLUMES),
 )
 async def klines(query: Query) -> Reading:
     # With a venue named, the volume is that one market's, as its own chart shows it.
@@ -60,13 +67,13 @@ async def klines(query: Query) -> Reading:
 
 
 @declare(
-    contents="last price; rolling % change over 1m to 1w",
+    contents="last price, % change 1m-1w",
     route="/v1/price/change",
     target="symbol",
 )
 async def price_change(query: Query) -> Reading:
     reader, instrument = query.parts[BarReader], query.symbol.instrument
-    at_ms = query.as_of_ms or query.parts[Clock].now_ms()
+    at_ms = query.at_ms
     interval = await reader.finest_interval(instrument, at_ms)
     latest = await reader.read(instrument, interval, count=1, as_of_ms=query.as_of_ms, live=True)
     if not len(latest.series):
