@@ -25,7 +25,7 @@ SAVED = {
 }
 
 
-def find_script(ref):
+def find_script(ref, _is_pinned):
     found = max((each for each in SAVED if ref in (each, each.partition("@")[0])), default=None)
     if found is None:
         raise TapelineError("not_found", f"No script {ref}.")
@@ -35,7 +35,7 @@ def find_script(ref):
 CATALOGUE = Catalogue(
     {
         "funding_rate": FieldShape(("rate_pct", "apr_pct")),
-        "macro": FieldShape(("value",), keys=("DGS10", "DGS2")),
+        "macro": FieldShape(("value",), lambda key: None if key == "DGS10" else "Write DGS10."),
     },
     find_script,
 )

@@ -187,16 +187,14 @@ def _field(checker: "Checker", name: str, args: list[Value]) -> Record:
     shape = checker.catalogue.fields.get(name)
     if shape is None:
         raise Mistake("unknown_name", f"The field `{name}` is not served here.", "Leave it out.")
-    usage = f'{name}("{shape.keys[0]}")' if shape.keys else f"{name}.{shape.columns[0]}"
-    if len(args) != bool(shape.keys):
+    usage = f'{name}("ID")' if shape.check_key else f"{name}.{shape.columns[0]}"
+    if len(args) != bool(shape.check_key):
         raise Mistake("bad_argument", f"Wrong arguments for `{name}`.", f"Write `{usage}`.")
     key = None
-    if args:
-        typed = text(args[0], f"The argument of `{name}`")
-        key = next((each for each in shape.keys if each.lower() == typed.lower()), None)
-        if key is None:
-            fix = did_you_mean(typed, shape.keys) or f"It has {', '.join(shape.keys[:60])}."
-            raise Mistake("bad_argument", f"`{name}` has no {quoted(typed)}.", fix)
+    if shape.check_key:
+        key = text(args[0], f"The argument of `{name}`").upper()
+        if fix := shape.check_key(key):
+            raise Mistake("bad_argument", f"`{name}` has no {quoted(key)}.", fix)
     ref = FieldRef(name, key)
 
     def get(column: str) -> Node | None:

@@ -248,7 +248,8 @@ def _use(checker: "Checker", call: ast.Call, ref: Value, /, **settings: Value) -
     if checker.catalogue.find_script is None:
         raise Mistake("unknown_script", "No saved scripts can be used here.", "Paste its lines in.")
     try:
-        saved = checker.catalogue.find_script(checker.pins.get(written, written))
+        pin = checker.pins.get(written)
+        saved = checker.catalogue.find_script(pin or written, pin is not None)
         given = {name: plain(value, f"`{name}`") for name, value in settings.items()}
         used = check_used(checker, saved, given)
     except ScriptInvalid as error:

@@ -30,6 +30,10 @@ class Other(NamedTuple):
     symbol: str | None
     interval: Interval | None
 
+    def __str__(self) -> str:
+        named = (("of", self.symbol), ("at", self.interval))
+        return " ".join(f'{call}("{what}")' for call, what in named if what)
+
 
 @dataclass(slots=True, eq=False)
 class Inputs:

@@ -99,8 +99,8 @@ class Script:
 
 class FieldShape(NamedTuple):
     columns: tuple[str, ...]
-    keys: tuple[str, ...] = ()
-    """If there are any, a script passes one: `macro("DGS10")`."""
+    check_key: Callable[[str], str | None] | None = None
+    """Given if a script passes a key, as in `macro("DGS10")`. Says what is wrong with one."""
 
 
 class SavedSource(NamedTuple):
@@ -115,5 +115,5 @@ class Catalogue(NamedTuple):
     """What a script may name besides bars and indicators."""
 
     fields: Mapping[str, FieldShape] = {}
-    find_script: Callable[[str], SavedSource] | None = None
-    """Raises a TapelineError if there is none."""
+    find_script: Callable[[str, bool], SavedSource] | None = None
+    """Takes a name, and whether it is a pin. Raises a TapelineError if there is none."""

@@ -123,6 +123,9 @@ class FieldColumn(Step):
     column: str
 
     def compute(self, inputs: Inputs, budget: Budget, *args: Any) -> Floats:
+        return self.seen(inputs)
+
+    def seen(self, inputs: Inputs) -> Floats:
         readings = inputs.fields[self.ref]
         seen = readings.available.searchsorted(inputs.bars.available, side="left")
         return _latest(readings[self.column], seen)

@@ -64,6 +64,7 @@ class WarmReader:
         *,
         warmup: int,
         unbounded: bool = False,
+        origin_warmup: int = 0,
         count: int | None = None,
         start_ms: int = EARLIEST_MS,
         end_ms: int = LATEST_MS,
@@ -72,7 +73,7 @@ class WarmReader:
     ) -> Warm:
         """Like `BarReader.read`, with `warmup` more bars before.
 
-        If `unbounded`, the bars reach back to the origin, or to the warm-up's start if earlier;
+        If `unbounded`, the bars reach back to the origin and `origin_warmup` bars before it;
         such functions must then be computed from `origin_ms` on.
         """
 
@@ -87,22 +88,38 @@ class WarmReader:
                 live=live,
             )
 
-        if count is None or start_ms != EARLIEST_MS:
-            count = len((await read(count, start_ms)).series)
-        bars = await read(count + warmup)
+        def first_row(bars: Bars) -> int:
+            rows = bars.series
+            starts = 0 if start_ms == EARLIEST_MS else int(rows.time.searchsorted(start_ms))
+            return starts if count is None else max(starts, len(rows) - count)
+
+        async def read_with(before: int, from_ms: int, shown: int | None = None) -> Bars:
+            """`before` bars, then those from `from_ms`, or the newest `shown` of them."""
+            if shown is not None and from_ms == EARLIEST_MS:
+                return await read(shown + before)
+            bars = await read(shown, from_ms)
+            if not before or (shown is None and from_ms == EARLIEST_MS):
+                return bars
+            # One to spare, for a bar that closes between the two reads.
+            return await read(len(bars.series) + before + 1)
+
+        bars = await read_with(warmup, start_ms, count)
         if not unbounded or not len(bars.series):
-            return Warm(bars, max(0, len(bars.series) - count), warmup)
+            return Warm(bars, first_row(bars), warmup)
         origin_ms = await self._origin(instrument, interval)
-        first_shown_ms = int(bars.series.last(count or 1).time[0])
+        first_shown_ms = int(bars.series.time[min(first_row(bars), len(bars.series) - 1)])
         before_origin = origin_ms is not None and first_shown_ms < origin_ms
         if origin_ms is None or before_origin:
             # A fixed count, so that here too the values do not depend on how many are shown.
-            bars = await read(max(count + warmup, ORIGIN_BARS))
+            if len(bars.series) < ORIGIN_BARS:
+                bars = await read(ORIGIN_BARS)
             origin_ms = int(bars.series.time[0])
-        elif origin_ms < bars.series.time[0]:
-            bars = await read(start_ms=origin_ms)
+        elif origin_ms < bars.series.time[0] or (
+            bars.series.time.searchsorted(origin_ms) < origin_warmup
+        ):
+            bars = await read_with(origin_warmup, origin_ms)
         origin_ms = max(origin_ms, int(bars.series.time[0]))
-        return Warm(bars, max(0, len(bars.series) - count), warmup, origin_ms, before_origin)
+        return Warm(bars, first_row(bars), warmup, origin_ms, before_origin)
 
     async def _origin(self, instrument: Instrument, interval: Interval) -> int | None:
         """None while the source is away: what happens to be stored must not decide it for good."""

@@ -1,0 +1,19 @@
+"""Scripts, what they run on, and watchlists."""
+
+from tapeline.core.clock import Clock
+from tapeline.core.compute import Compute
+from tapeline.core.parts import Builders
+from tapeline.market.symbols import Symbols
+from tapeline.research.library import Library
+from tapeline.research.loader import Loader
+from tapeline.research.scripts import Scripts
+from tapeline.research.watchlists import BuiltInLists, Watchlists
+from tapeline.store.database import Database
+
+BUILDERS: Builders = {
+    Library: lambda p: Library(p[Database], p[Clock]),
+    Scripts: lambda p: Scripts(p[Library], p[Compute]),
+    Loader: Loader,
+    BuiltInLists: lambda _: BuiltInLists(),
+    Watchlists: lambda p: Watchlists(p[Database], p[Clock], p[Symbols], p[BuiltInLists]),
+}

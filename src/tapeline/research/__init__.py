@@ -1,0 +1,1 @@
+"""Saved scripts, their loader, watchlists, scans and runs."""
