@@ -25,4 +25,9 @@ def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> No
 
 def _cell(value: Any) -> str:
     text = " ".join(map(str, value)) if isinstance(value, list) else "" if value is None else value
-    return "".join(char if char.isprintable() else " " for char in str(text))
+    return printable(str(text))
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else " " for char in text)
