@@ -18,7 +18,7 @@ _accounts = (f"trader{number}" for number in count())
 
 
 def each(chosen=lambda _: True):
-    return pytest.mark.parametrize("operation", filter(chosen, OPERATIONS), ids=lambda o: o.name)
+    return pytest.mark.parametrize("operation", [*filter(chosen, OPERATIONS)], ids=lambda o: o.name)
 
 
 def on_every_surface(user, operation, arguments):
@@ -86,7 +86,9 @@ def test_without_each_of_its_scopes(holder, operation):
 def test_the_command_line_has_no_way_around_a_scope(holder, operation):
     user = holder(*(scope for scope in SCOPES if scope != min(operation.scopes)))
     with pytest.raises(TapelineError) as refusal:
-        call_operation(load_settings(url=user.url, token=user.key), operation.name, operation.example)
+        call_operation(
+            load_settings(url=user.url, token=user.key), operation.name, operation.example
+        )
     assert refusal.value.code == "forbidden_scope"
 
 
@@ -132,7 +134,11 @@ def _takes_a_market(operation):
 def test_another_accounts_file_is_an_unknown_symbol(alice, demo, operation):
     file, stranger = alice.examples.result("import_files")["symbol"], demo.user(next(_accounts))
     arguments = {
-        name: value if name not in _SYMBOL_ARGUMENTS else [file] if isinstance(value, list) else file
+        name: value
+        if name not in _SYMBOL_ARGUMENTS
+        else [file]
+        if isinstance(value, list)
+        else file
         for name, value in operation.example.items()
     }
     over_rest(alice, operation, arguments)  # Whatever caches there are now hold it.

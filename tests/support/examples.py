@@ -35,7 +35,9 @@ def over_mcp(path):
         if reply.is_error:
             return Outcome(reply.status_code, True, reply.text)
         result = reply.json()["result"]
-        return Outcome(200, result["isError"], "".join(c.get("text", "") for c in result["content"]))
+        return Outcome(
+            200, result["isError"], "".join(c.get("text", "") for c in result["content"])
+        )
 
     return call
 

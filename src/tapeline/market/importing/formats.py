@@ -99,17 +99,14 @@ def _plain(name: str, content: bytes) -> Iterator[str]:
 
 def _json_rows(name: str, text: str) -> Iterable[Sequence[Any]]:
     """A list of rows or records, a record on each line, or an object that holds such a list."""
-    value = msgspec.json.Decoder().decode_lines(text)
-    while len(value) == 1 and isinstance(value[0], list | dict):
-        items = value[0].values() if isinstance(value[0], dict) else []
-        lists = [item for item in items if isinstance(item, list)]
-        if len(lists) > 1 and len(set(map(len, lists))) == 1:
-            columns = {key: item for key, item in value[0].items() if isinstance(item, list)}
-            return [list(columns), *zip(*columns.values(), strict=True)]
-        inner = lists or [[item] for item in items if isinstance(item, dict)] or value
-        if isinstance(longest := max(inner, key=len), dict):
-            break
-        value = longest
+    is_lines = re.match(r"[^\n]*[}\]]\s*\n\s*[{\[]", text.lstrip())
+    value = msgspec.json.Decoder().decode_lines(text) if is_lines else msgspec.json.decode(text)
+    while isinstance(value, dict):
+        lists = {key: item for key, item in value.items() if isinstance(item, list)}
+        if len(lists) > 1 and len(set(map(len, lists.values()))) == 1:
+            return [list(lists), *zip(*lists.values(), strict=True)]
+        inner = (item for item in value.values() if isinstance(item, list | dict))
+        value = max(inner, key=lambda item: len(msgspec.json.encode(item)), default=[None])
     if all(isinstance(row, dict) for row in value):
         names = list(value[0]) if value else []
         return [names, *([row.get(key) for key in names] for row in value)]
@@ -121,7 +118,8 @@ def _json_rows(name: str, text: str) -> Iterable[Sequence[Any]]:
 def _workbook(name: str, content: bytes) -> Iterator[str]:
     from python_calamine import CalamineWorkbook
 
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+    opening: dict[str, Any] = {"load_merged_cells": False}  # Missing from the library's stub.
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), **opening)
     sheets = sorted(map(workbook.get_sheet_by_name, workbook.sheet_names), key=lambda s: -s.height)
     # Beside the candles there may be notes; a second long sheet could be another market.
     if len(sheets) > 1 and sheets[1].height > max(sheets[0].height / 2, 20):

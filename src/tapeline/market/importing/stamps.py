@@ -116,7 +116,7 @@ def _written(
             (days == _UNKNOWN) | (in_day == _UNKNOWN), _UNKNOWN, days + in_day
         )
     wall, decided = next(iter(readings.values())), None
-    if not told and not np.array_equal(*readings.values()):
+    if not told and (readings["day_first"] != readings["month_first"]).any():
         decided = _date_order(name, times, readings)
         wall = readings[decided]
     return Stamps(wall, offsets if is_stated.any() else None, date_order=decided)

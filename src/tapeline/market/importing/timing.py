@@ -10,7 +10,7 @@ import pandas as pd
 from tapeline.core.calendar import period_starts
 from tapeline.core.interval import DAY, Interval
 from tapeline.core.series import Series, Times
-from tapeline.core.times import DAY_MS, HOUR_MS, SECOND_MS, iso
+from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, iso
 from tapeline.market.importing.candles import Candles
 from tapeline.market.importing.options import BadFile, Options
 
@@ -77,7 +77,7 @@ def place(
         if _is_dates(wall) and len(np.unique(wall)) < len(wall) > 2:
             raise BadFile(candles.name, f"It has dates only, which cannot be {interval} bars.")
         # A close may be written as the bar's last millisecond or second.
-        ends = -(-(instants) // min(interval.ms, 60_000)) * min(interval.ms, 60_000)
+        ends = instants + -instants % min(interval.ms, MINUTE_MS)
         times = ends - interval.ms if at_close else instants
         known = times
     else:
@@ -123,19 +123,19 @@ def in_order(files: list[tuple[str, Placed]]) -> tuple[Series, int]:
 
 
 def _trading_days(wall: Times, interval: Interval, at_close: bool) -> Times:
-    days = wall - at_close * (not _is_dates(wall))
+    days: Times = wall - int(at_close and not _is_dates(wall))  # A close at 00:00 ends a day.
     days -= days % DAY_MS
-    weekdays = _weekdays(days)
+    if at_close:
+        return days
+    # A bar that opens the evening before, as in FX or east of UTC, is a day early.
+    weekdays, is_evening = _weekdays(days), wall % DAY_MS >= 12 * HOUR_MS
     if interval.unit == "w":
-        return days + DAY_MS * (weekdays == _SUNDAY) * (not at_close)
-    # A day that opens the evening before, as in FX or east of UTC, shows as Sunday to Thursday.
-    is_evening = wall % DAY_MS >= 12 * HOUR_MS
-    if interval.unit == "mo":
-        return (
-            days + DAY_MS * is_evening * (not at_close) * (_day_of_month(days + DAY_MS) == 1).all()
-        )
-    opens_early = (weekdays == _SUNDAY).any() and not (weekdays == _FRIDAY).any()
-    return days + DAY_MS * is_evening * (opens_early and not at_close)
+        is_early = weekdays == _SUNDAY
+    elif interval.unit == "mo":
+        is_early = is_evening & (period_starts(days + DAY_MS, interval) == days + DAY_MS).all()
+    else:
+        is_early = is_evening & (weekdays == _SUNDAY).any() & (weekdays != _FRIDAY).all()
+    return np.where(is_early, days + DAY_MS, days)
 
 
 def _zone_said(candles: Candles, options: Options) -> str:
@@ -154,10 +154,6 @@ def _is_dates(wall: Times) -> bool:
 
 def _weekdays(times: Times) -> Times:
     return (times // DAY_MS + 3) % 7
-
-
-def _day_of_month(days: Times) -> Times:
-    return (days - period_starts(days, Interval.parse("1mo"))) // DAY_MS + 1
 
 
 def _as_ms(index: pd.DatetimeIndex) -> Times:
