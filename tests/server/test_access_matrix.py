@@ -21,6 +21,14 @@ def each(chosen=lambda _: True):
     return pytest.mark.parametrize("operation", [*filter(chosen, OPERATIONS)], ids=lambda o: o.name)
 
 
+def is_the_owners(operation):
+    return operation.path.startswith(("/v1/accounts", "/v1/plans"))
+
+
+def names_own_objects(operation):
+    return names_objects(operation) and not is_the_owners(operation)
+
+
 def on_every_surface(user, operation, arguments):
     return [SURFACES[surface](user, operation, arguments) for surface in surfaces_of(operation)]
 
@@ -37,9 +45,8 @@ def alice(demo):
     """An account that has one of everything."""
     user = demo.user("alice")
     examples = Examples(user)
-    for operation in OPERATIONS:
-        if names_objects(operation):
-            examples.arguments(operation)
+    for operation in filter(names_own_objects, OPERATIONS):
+        examples.arguments(operation)
     user.examples = examples
     return user
 
@@ -49,7 +56,15 @@ def bob(demo):
     return demo.user("bob")
 
 
-@each()
+@each(is_the_owners)
+def test_only_the_owner_manages_accounts(serve, operation):
+    owner = serve(demo=True)
+    arguments = Examples(owner).arguments(operation)
+    assert over_rest(owner.user("bob"), operation, arguments).status == 403
+    assert over_rest(owner, operation, arguments).status == 200
+
+
+@each(lambda operation: not is_the_owners(operation))
 def test_the_example_works_for_its_own_account(demo, operation):
     for surface in surfaces_of(operation):
         user = demo.user(next(_accounts))
@@ -100,7 +115,7 @@ def test_a_resource_needs_its_operations_scope(holder, operation):
         assert "forbidden_scope" in reply.json()["error"]["message"]
 
 
-@each(names_objects)
+@each(names_own_objects)
 def test_another_accounts_object_is_out_of_reach(demo, bob, operation):
     own = demo.user(next(_accounts))
     arguments = Examples(own).arguments(operation)
@@ -119,7 +134,7 @@ def test_a_route_that_changes_an_object_has_an_example_that_makes_it(operation):
 @each(lambda operation: operation.effect in ("read", "drain") and not names_objects(operation))
 def test_no_answer_mentions_another_accounts_objects(alice, bob, operation):
     private = set()
-    for other in filter(names_objects, OPERATIONS):
+    for other in filter(names_own_objects, OPERATIONS):
         filled = alice.examples.arguments(other)
         private |= {str(v) for name, v in filled.items() if v != other.example[name]}
     for outcome in on_every_surface(bob, operation, dict(operation.example)):

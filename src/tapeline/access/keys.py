@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from tapeline.core.caller import OWNER, SCOPES, Caller
+from tapeline.core.caller import OWNER, SCOPES
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError, quoted
 from tapeline.core.times import iso
 from tapeline.store.changes import bump
 from tapeline.store.database import Database, upsert
-from tapeline.store.tables.access import accounts, api_keys
+from tapeline.store.tables.access import accounts, api_keys, grants, lock_account
 
 KEY_PREFIX = "tl_live_"
 CREDENTIALS = "credentials"
@@ -28,18 +28,6 @@ def secret_hash(secret: str) -> str:
 class Keys:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database, self._clock = database, clock
-        self._callers: dict[str, Caller] = {}
-        database.changes.watch(CREDENTIALS, self._forget)
-
-    async def authenticate(self, secret: str) -> Caller | None:
-        digest, callers = secret_hash(secret), self._callers
-        if digest not in callers:
-            find = select(api_keys).filter_by(secret_hash=digest, revoked_ms=None)
-            key = await self._database.read(lambda db: db.execute(find).first())
-            if key is None:
-                return None
-            callers[digest] = Caller(key.account, key.id, frozenset(key.scopes))
-        return callers[digest]
 
     async def create(self, account: str, name: str, scopes: Iterable[str]) -> dict[str, Any]:
         """A new key, with its secret, which is never shown again. A new account is made too."""
@@ -63,6 +51,7 @@ class Keys:
 
     async def revoke(self, account: str, id_or_name: str) -> str:
         def work(connection: Connection) -> str:
+            lock_account(connection, account)
             named = (api_keys.c.id == id_or_name) | (api_keys.c.name == id_or_name)
             find = select(api_keys.c.id).filter_by(account=account, revoked_ms=None).where(named)
             ids: list[str] = list(connection.scalars(find))
@@ -74,14 +63,12 @@ class Keys:
                 )
             revoke = update(api_keys).filter_by(id=ids[0])
             connection.execute(revoke.values(revoked_ms=self._clock.now_ms()))
+            approved = update(grants).filter_by(key_id=ids[0], revoked_ms=None)
+            connection.execute(approved.values(revoked_ms=self._clock.now_ms()))
             bump(connection, CREDENTIALS)
             return ids[0]
 
         return await self._database.write(work)
-
-    def _forget(self) -> None:
-        # A new dict, so that a check that is under way fills the old one.
-        self._callers = {}
 
     def _insert(
         self, connection: Connection, account: str, name: str, scopes: Iterable[str]

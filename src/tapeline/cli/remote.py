@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from tapeline.core.errors import CODES, TapelineError
+from tapeline.core.login import server_url
 from tapeline.core.settings import Settings
 from tapeline.core.table import encode
 from tapeline.operations.registry import Operation, Picture
@@ -56,13 +57,15 @@ def call_tool(settings: Settings, name: str, arguments: bytes) -> list[dict[str,
 def send(settings: Settings, method: str, path: str, **sent: Any) -> "httpx2.Response":
     import httpx2
 
-    url = re.sub(r"(/v1)?(/mcp)?/?$", "", settings.url or "")
+    url = server_url(settings.url or "")
     headers = {"accept": "application/json, text/event-stream"}
     if settings.token:
+        if not (settings.token.isascii() and settings.token.strip().isprintable()):
+            raise TapelineError("unauthorized", "The key has characters that no key has.")
         headers["authorization"] = f"Bearer {settings.token.strip()}"
     try:
         reply = httpx2.request(method, url + path, headers=headers, timeout=_TIMEOUT_S, **sent)
-    except httpx2.TransportError as error:
+    except (httpx2.TransportError, httpx2.InvalidURL) as error:
         raise TapelineError("service_unavailable", f"Cannot reach {url}: {error}") from None
     if reply.is_success:
         return reply

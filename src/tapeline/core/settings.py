@@ -1,6 +1,7 @@
 """The operator's settings: flags, then `TAPELINE_*` variables, then `config.toml`."""
 
 import tomllib
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,8 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from tapeline.core.errors import TapelineError, did_you_mean
+from tapeline.core.login import saved_login, server_url
+from tapeline.core.plans import Plan, Plans
 
 
 def _split_commas(value: object) -> object:
@@ -32,6 +35,8 @@ class Settings(BaseSettings):
     allowed_origins: Names = ()
     allowed_hosts: Names = ()
     trusted_proxies: Names = ()
+    plans: Plans = {}
+    default_plan: str | None = None
     offline: bool = False
     demo: bool = False
     upstream_relay: Url | None = None
@@ -63,6 +68,10 @@ def load_settings(**flags: Any) -> Settings:
         # Simulated markets never mix with real ones, in a folder or in a shared database.
         apart = {"home": home / "demo", "offline": True, "database_url": None}
         return settings.model_copy(update=apart)
+    saved = {} if settings.token else saved_login(home)
+    # The saved key goes to no other server than its own.
+    if saved and (settings.url is None or server_url(settings.url) == saved["url"]):
+        return settings.model_copy(update=saved)
     return settings
 
 
@@ -77,9 +86,12 @@ def _validated(values: dict[str, Any]) -> Settings:
     try:
         return Settings(**values)
     except ValidationError as error:
+        limits = [limit.name for limit in fields(Plan)]
         problems = [
             f"Unknown setting {name}.{did_you_mean(name, Settings.model_fields)}"
             if problem["type"] == "extra_forbidden"
+            else f"Unknown setting {name}.{did_you_mean(str(problem['loc'][-1]), limits)}"
+            if problem["type"] == "unexpected_keyword_argument"
             else f"Setting {name}: {problem['msg']}."
             for problem in error.errors()
             for name in [".".join(map(str, problem["loc"]))]

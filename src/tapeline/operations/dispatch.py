@@ -1,11 +1,14 @@
-"""The way into an operation from every surface: scope, arguments, deadline."""
+"""The way into an operation from every surface: scope, meter, arguments, deadline."""
 
 import asyncio
 import logging
 from collections.abc import Mapping
 from typing import Any
 
+from tapeline.access.meter import Meter
+from tapeline.access.places import Places
 from tapeline.core.errors import InvalidArguments, Problem, TapelineError
+from tapeline.core.plans import UNLIMITED
 from tapeline.market.symbols import Symbols
 from tapeline.operations.registry import Call, Operation
 from tapeline.operations.validation import read_arguments
@@ -24,17 +27,33 @@ def authorize(call: Call, operation: Operation) -> None:
             f"{operation.name} needs a credential with the scope {', '.join(lacking)}.",
             scopes=lacking,
         )
+    if call.caller.is_app and not operation.for_apps:
+        raise TapelineError(
+            "forbidden",
+            f"{operation.name} is not open to a connected app. Use an API key, the command line "
+            "or the web page.",
+        )
+
+
+async def admit(call: Call, operation: Operation) -> None:
+    """Authorize a request, and count it toward the caller's plan."""
+    authorize(call, operation)
+    if call.caller.plan is not UNLIMITED and operation.metered:
+        await call.parts[Meter].count(call.caller)
 
 
 async def perform(
     call: Call, operation: Operation, given: Mapping[str, Any], wait_s: float | None = MAX_WAIT_S
 ) -> Any:
-    """Run an operation that `authorize` has allowed. Every failure is a TapelineError."""
+    """Run an operation that `admit` has allowed. Every failure is a TapelineError."""
     try:
         async with asyncio.timeout(wait_s) as deadline:
             args, problems = read_arguments(operation.arguments, given, call.now_ms())
             if problems:
                 raise InvalidArguments(problems + await _symbol_problems(call, given, problems))
+            if operation.heavy:
+                async with call.parts[Places].hold(call.caller, "heavy_calls"):
+                    return await operation.function(call, args)
             return await operation.function(call, args)
     except TapelineError:
         raise

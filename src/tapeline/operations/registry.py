@@ -84,6 +84,11 @@ class Operation:
     open_world: bool = False
     """Whether it may reach an upstream."""
     heavy: bool = False
+    """Takes one of the plan's places for heavy calls while it runs."""
+    metered: bool = True
+    """Whether it counts toward the plan's requests."""
+    for_apps: bool = True
+    """False keeps it from OAuth tokens: for whatever would outlast or widen an app's access."""
     field_route: bool = False
     """Answers in the field routes' envelope, with their error codes."""
     upload_bytes: int = 0

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from tapeline.core.caller import Caller
 from tapeline.core.errors import TapelineError, quoted
 from tapeline.core.table import encode
-from tapeline.operations.dispatch import authorize, perform
+from tapeline.operations.dispatch import admit, perform
 from tapeline.operations.registry import Call, Operation, Resources, operations
 
 
@@ -37,7 +37,7 @@ async def read(call: Call, uri: str) -> dict[str, Any]:
     for operation, family in _families():
         prefix, _, name = family.template.removesuffix("}").partition("{")
         if uri.startswith(prefix) if name else uri == prefix:
-            authorize(call, operation)
+            await admit(call, operation)
             named = {name: unquote(uri.removeprefix(prefix))} if name else {}
             result = await perform(call, operation, {**family.arguments, **named})
             text = result if isinstance(result, str) else encode(result).decode()

@@ -14,7 +14,7 @@ from tapeline.core.errors import TapelineError, did_you_mean, quoted
 from tapeline.core.parts import Parts
 from tapeline.core.table import encode
 from tapeline.core.times import MINUTE_MS
-from tapeline.operations.dispatch import MAX_WAIT_S, authorize, perform
+from tapeline.operations.dispatch import MAX_WAIT_S, admit, perform
 from tapeline.operations.fitting import MAX_TEXT_BYTES, fit_json, fit_text
 from tapeline.operations.registry import TOOLSETS, Call, Operation, Picture, operations
 from tapeline.operations.schemas import input_schema
@@ -94,7 +94,7 @@ class Tools:
     ) -> bytes:
         """`base_url` is where the caller reaches this server, for the link to a cut result."""
         call = Call(caller, self._parts)
-        authorize(call, tool)
+        await admit(call, tool)
         repeats, key, now_ms = self._repeats, (caller, tool, arguments), call.now_ms()
         kept = repeats.get(key)
         if kept and now_ms < kept.valid_until_ms:

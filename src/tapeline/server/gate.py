@@ -4,17 +4,17 @@ from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from tapeline.access.credentials import Credentials
 from tapeline.access.failures import FailedChecks
-from tapeline.access.keys import Keys
 from tapeline.core.caller import Caller
 from tapeline.core.errors import TapelineError, quoted
 from tapeline.core.parts import Parts
 from tapeline.core.settings import Settings
+from tapeline.server.oauth.resources import covers, metadata_url
 from tapeline.server.request import Request
-from tapeline.store.database import Database
 
 _APP_ORIGINS = ("https://claude.ai", "https://chatgpt.com")
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _EXPOSED = b"WWW-Authenticate, X-Deny-Reason, Retry-After, MCP-Protocol-Version"
 
 
@@ -27,11 +27,19 @@ def _origin(url: str) -> tuple[str, str, int] | None:
     return (parts.scheme, parts.hostname, port) if parts.hostname and not parts.username else None
 
 
+def is_same_origin(request: Request, base_url: str) -> bool:
+    """Whether a browser sent it from one of this server's own pages, or no browser did."""
+    if request.header(b"sec-fetch-site") not in ("", "same-origin", "none"):
+        return False
+    return b"origin" not in request.headers or (
+        _origin(request.header(b"origin")) == _origin(base_url)
+    )
+
+
 class Gate:
     def __init__(self, parts: Parts) -> None:
         settings = parts[Settings]
-        self._keys, self._failures = parts[Keys], parts[FailedChecks]
-        self._changes = parts[Database].changes
+        self._credentials, self._failures = parts[Credentials], parts[FailedChecks]
         self._public_url = (settings.public_url or "").rstrip("/")
         configured = [url if "://" in url else f"https://{url}" for url in settings.allowed_origins]
         self._origins = set(map(_origin, [*_APP_ORIGINS, self._public_url, *configured])) - {None}
@@ -55,7 +63,7 @@ class Gate:
         origin = _origin(request.header(b"origin"))
         own = _origin(self.base_url(request))
         if not origin or not (
-            origin in self._origins or origin == own or origin[1] in _LOOPBACK_NAMES
+            origin in self._origins or origin == own or origin[1] in LOOPBACK_NAMES
         ):
             raise TapelineError(
                 "forbidden",
@@ -77,26 +85,28 @@ class Gate:
         ]
         await request.reply(204, headers=allowed)
 
-    async def caller(self, request: Request) -> Caller:
+    async def caller(self, request: Request, base_url: str) -> Caller:
         scheme, _, bearer = request.header(b"authorization").partition(" ")
         secret = (bearer if scheme.lower() == "bearer" else request.header(b"x-api-key")).strip()
+        problem = (
+            "Missing credential. Sign in through your MCP client, or send an API key as "
+            "`Authorization: Bearer KEY` or `X-API-KEY: KEY`. `tapeline keys create` makes one."
+        )
         if secret:
-            self._changes.check()  # A key that another process revoked stops working at once.
-            if caller := await self._keys.authenticate(secret):
-                return caller
+            problem = "The credential is unknown, expired or revoked."
+            if credential := await self._credentials.authenticate(secret):
+                if not credential.resource or covers(credential.resource, base_url, request.path):
+                    return credential.caller
+                problem = f"This token is only for {credential.resource}."
             self._failures.count(request.address)
-        metadata = f"{self.base_url(request)}/.well-known/oauth-protected-resource"
+        challenge = f'Bearer resource_metadata="{metadata_url(base_url, request.path)}"'
+        if secret:
+            challenge += ', error="invalid_token"'
         request.reply_headers += [
             (b"x-deny-reason", b"invalid_api_key" if secret else b"missing_api_key"),
-            (b"www-authenticate", f'Bearer resource_metadata="{metadata}"'.encode()),
+            (b"www-authenticate", challenge.encode()),
         ]
-        raise TapelineError(
-            "unauthorized",
-            "The credential is unknown or revoked."
-            if secret
-            else "Missing credential. Send an API key as `Authorization: Bearer KEY` or "
-            "`X-API-KEY: KEY`; `tapeline keys create NAME` makes one.",
-        )
+        raise TapelineError("unauthorized", problem)
 
     def _check_host(self, header: bytes) -> bool:
         """DNS rebinding needs a name, so any address is safe."""

@@ -17,7 +17,7 @@ from tapeline.core.parts import Parts
 from tapeline.core.table import encode
 from tapeline.core.times import iso
 from tapeline.operations.arguments import Upload
-from tapeline.operations.dispatch import MAX_WAIT_S, authorize, perform
+from tapeline.operations.dispatch import MAX_WAIT_S, admit, perform
 from tapeline.operations.registry import Call, Operation, Picture, operations
 from tapeline.operations.tabular import FORMATS
 from tapeline.operations.tools import decode_arguments
@@ -36,7 +36,7 @@ class Rest:
         operation, in_path = self._find(request)
         call = Call(caller, self._parts)
         try:
-            authorize(call, operation)
+            await admit(call, operation)
             await self._answer(request, call, operation, in_path)
         except TapelineError as error:
             if not operation.field_route:

@@ -12,11 +12,12 @@ Account = Annotated[str | None, Parameter(help="Whose keys; your own unless told
 
 
 def register(app: App) -> None:
-    group = App("keys", "Make, list and revoke API keys.")
+    group = App("keys", "Make, list and revoke API keys, and make sign-in codes.")
     app.command(group)
     group.command(create)
     group.command(list_keys, name="list")
     group.command(revoke)
+    group.command(code)
 
 
 def create(
@@ -53,7 +54,7 @@ def list_keys(
 
 
 def revoke(key: str, /, *, account: Account = None, mode: Mode = DEFAULT_MODE) -> None:
-    """Revoke a key.
+    """Revoke a key, and the apps that were approved with it.
 
     Parameters
     ----------
@@ -64,3 +65,19 @@ def revoke(key: str, /, *, account: Account = None, mode: Mode = DEFAULT_MODE) -
 
     revoked = call_operation(mode.settings(), "revoke_key", {"key_id": key, "account": account})
     print(f"Revoked {revoked['id']}.")
+
+
+def code(*, account: Account = None, scopes: str | None = None, mode: Mode = DEFAULT_MODE) -> None:
+    """Print a one-time code, to type on the sign-in page in place of a key.
+
+    Parameters
+    ----------
+    scopes
+        The most that an app can be granted with it, with commas between.
+    """
+    from tapeline.cli.client import call_operation
+
+    arguments = {"account": account, "scopes": scopes}
+    made = call_operation(mode.settings(), "create_sign_in_code", arguments)
+    print(f"This signs in once as {made['account']}, within 10 minutes.", file=sys.stderr)
+    print(made["code"])

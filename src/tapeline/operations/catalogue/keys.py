@@ -13,25 +13,27 @@ from tapeline.operations.registry import Call, operation
 AccountName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,62}$")]
 
 
-class _OfAccount(Arguments):
-    account: Annotated[AccountName | None, Field(description="For the owner: whose keys")] = None
+class OfAccount(Arguments):
+    account: Annotated[AccountName | None, Field(description="For the owner: whose")] = None
 
     def whose(self, call: Call) -> str:
-        if self.account not in (None, call.account) and call.account != OWNER:
-            raise TapelineError("forbidden", "Only the owner manages another account's keys.")
+        caller = call.caller
+        is_operator = caller.account == OWNER and not caller.is_app and caller.scopes >= {*SCOPES}
+        if self.account not in (None, call.account) and not is_operator:
+            raise TapelineError("forbidden", "Only the owner acts for another account.")
         return self.account or call.account
 
 
-class NewKey(_OfAccount):
+class NewKey(OfAccount):
     name: str = Field(min_length=1, max_length=100)
     scopes: list[Scope] = Field(list(SCOPES), min_length=1, max_length=50)
 
 
-class KeyList(_OfAccount, Paged):
+class KeyList(OfAccount, Paged):
     pass
 
 
-class OneKey(_OfAccount):
+class OneKey(OfAccount):
     key_id: str = Field(max_length=100, description="Its id or its name")
 
 
@@ -39,6 +41,7 @@ class OneKey(_OfAccount):
     route="POST /v1/keys",
     scope=SCOPES,
     effect="create",
+    for_apps=False,
     secret_keys=("key",),
     example={"name": "laptop", "scopes": ["market:read"]},
 )
@@ -47,7 +50,7 @@ async def create_key(call: Call, args: NewKey) -> dict[str, Any]:
     return await call.parts[Keys].create(args.whose(call), args.name, args.scopes)
 
 
-@operation(route="GET /v1/keys", scope=SCOPES, example={})
+@operation(route="GET /v1/keys", scope=SCOPES, for_apps=False, metered=False, example={})
 async def list_keys(call: Call, args: KeyList) -> dict[str, Any]:
     """The account's keys, without their secrets."""
     keys = await call.parts[Keys].listed(args.whose(call))
@@ -58,8 +61,10 @@ async def list_keys(call: Call, args: KeyList) -> dict[str, Any]:
     route="DELETE /v1/keys/{key_id}",
     scope=SCOPES,
     effect="destroy",
+    for_apps=False,
+    metered=False,
     example={"key_id": "{create_key.id}"},
 )
 async def revoke_key(call: Call, args: OneKey) -> dict[str, Any]:
-    """Revoke a key, at once and in every process."""
+    """Revoke a key and the apps that it approved, at once and in every process."""
     return {"id": await call.parts[Keys].revoke(args.whose(call), args.key_id), "revoked": True}

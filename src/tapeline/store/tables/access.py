@@ -35,16 +35,6 @@ api_keys = Table(
     Column("revoked_ms", BigInteger),
 )
 
-sign_in_codes = Table(
-    "sign_in_codes",
-    metadata,
-    Column("secret_hash", Text, primary_key=True),
-    account_column(),
-    Column("key_id", Text, ForeignKey("api_keys.id")),
-    Column("scopes", JSON, nullable=False),
-    Column("expires_ms", BigInteger, nullable=False),
-)
-
 # An app registers before anyone has signed in, so it belongs to no account.
 oauth_clients = Table(
     "oauth_clients",
@@ -62,7 +52,7 @@ grants = Table(
     account_column(),
     # The key that approved it. Revoking that key ends the grant.
     Column("key_id", Text, ForeignKey("api_keys.id")),
-    # None for a session of the server's own web page.
+    # None for a sign-in code, and for the web page's session that it may become.
     Column("client_id", Text, index=True),
     Column("name", Text, nullable=False),
     Column("scopes", JSON, nullable=False),

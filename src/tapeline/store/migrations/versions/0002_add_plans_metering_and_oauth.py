@@ -73,19 +73,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_grants_client_id"), ["client_id"], unique=False)
 
     op.create_table(
-        "sign_in_codes",
-        sa.Column("secret_hash", sa.Text(), nullable=False),
-        sa.Column("account", sa.Text(), nullable=False),
-        sa.Column("key_id", sa.Text(), nullable=True),
-        sa.Column("scopes", sa.JSON(), nullable=False),
-        sa.Column("expires_ms", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["account"], ["accounts.name"], name=op.f("fk_sign_in_codes_account")
-        ),
-        sa.ForeignKeyConstraint(["key_id"], ["api_keys.id"], name=op.f("fk_sign_in_codes_key_id")),
-        sa.PrimaryKeyConstraint("secret_hash", name=op.f("pk_sign_in_codes")),
-    )
-    op.create_table(
         "access_tokens",
         sa.Column("secret_hash", sa.Text(), nullable=False),
         sa.Column("grant_id", sa.Text(), nullable=False),
