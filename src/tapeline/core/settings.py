@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     demo: bool = False
     upstream_relay: Url | None = None
     upstream_timeout_s: float = Field(10, gt=0)
+    feed_silence_s: float = Field(20, gt=0)
     venues: Names = ("BINANCE", "COINBASE", "HYPERLIQUID", "BYBIT", "OKX", "KRAKEN")
     cache_mb: int = Field(256, ge=1)
     delivery_allow: Names = ()
