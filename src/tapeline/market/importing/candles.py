@@ -18,6 +18,7 @@ _TIME_ROLES = ("time", "close_time", "clock")
 _MOST_OUTSIDE = 0.02
 """How far, as a share of its price, an open or close may lie outside its bar's range."""
 _LINES_NAMED = 10
+_FOOTER_ROWS = 8
 
 
 @dataclass
@@ -40,15 +41,14 @@ def read_candles(file: Text, options: Options) -> Candles:
     cells = _cells(file, layout, time)
     is_blank = cells.isna().all(axis=1) if cells[time].hasnans else np.zeros(len(cells), bool)
     is_text = _text_rows(file, layout, cells, time) & ~is_blank
-    aside = [_aside("no time and no price: a title, header or note", cells.index[is_text])]
+    aside = [_aside("a title, header, total or note", cells.index[is_text])]
     cells = cells[~(is_text | is_blank)] if (is_text | is_blank).any() else cells
 
     columns = _numbers(file, layout, cells, options)
-    if "volume" in columns and not (columns["volume"] > 0).any():
-        del columns["volume"]  # Never anything but 0 means that it is not known.
-        if "tick_volume" in columns:
-            columns["volume"], roles["volume"] = columns["tick_volume"], layout.tick_volume or 0
-    columns.pop("tick_volume", None)
+    # A flow that is never anything but 0 is one that the vendor does not know.
+    columns = {role: v for role, v in columns.items() if role in PRICE_COLUMNS or _has_any(v)}
+    if (ticks := columns.pop("tick_volume", None)) is not None and "volume" not in columns:
+        columns["volume"], roles["volume"] = ticks, layout.tick_volume or 0
     prices = [columns[role] for role in PRICE_COLUMNS if role in columns]
     is_unpriced = np.any([np.isnan(each) for each in prices], axis=0) | ~np.any(prices, axis=0)
     aside.append(_aside("a price is missing", cells.index[is_unpriced]))
@@ -91,6 +91,10 @@ def _text_rows(file: Text, layout: Layout, cells: pd.DataFrame, time: int) -> Fl
     has_close = close.str.match(r"\W*[A-Z]{0,4}\W*\d") if close.dtype == object else close.notna()
     is_text: Flags = ~has_close.to_numpy(bool, na_value=False)
     is_text[is_text] = [not is_stamp(str(cell).strip()[:60]) for cell in cells[time][is_text]]
+    if cells[time].dtype == object:
+        # Below the candles there may be a row of totals or averages.
+        is_label = cells[time].iloc[-_FOOTER_ROWS:].str.fullmatch(r"\D+")
+        is_text[-_FOOTER_ROWS:] |= is_label.to_numpy(bool, na_value=False)
     if (line := cells[time][~is_text].isna()).any():
         raise BadFile(file.name, "This row has prices and no time.", int(line.idxmax()))
     return is_text
@@ -105,6 +109,10 @@ def _numbers(
     unused = cells.drop(columns=list(layout.columns.values())).head(1000).to_numpy().ravel()
     others = [cell for cell in unused if isinstance(cell, str) and not is_stamp(cell[:60])]
     return read_numbers(file.name, wanted, options.decimal, others)
+
+
+def _has_any(column: Floats) -> bool:
+    return bool((np.abs(column) > 0).any())
 
 
 def _aside(why: str, lines: pd.Index) -> dict[str, Any]:

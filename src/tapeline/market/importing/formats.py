@@ -118,9 +118,11 @@ def _json_rows(name: str, text: str) -> Iterable[Sequence[Any]]:
 def _workbook(name: str, content: bytes) -> Iterator[str]:
     from python_calamine import CalamineWorkbook
 
-    opening: dict[str, Any] = {"load_merged_cells": False}  # Missing from the library's stub.
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), **opening)
-    sheets = sorted(map(workbook.get_sheet_by_name, workbook.sheet_names), key=lambda s: -s.height)
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    sheets = [
+        workbook.get_sheet_by_name(each, load_merged_cells=False) for each in workbook.sheet_names
+    ]
+    sheets.sort(key=lambda sheet: -sheet.height)
     # Beside the candles there may be notes; a second long sheet could be another market.
     if len(sheets) > 1 and sheets[1].height > max(sheets[0].height / 2, 20):
         both = f"{sheets[0].name!r} and {sheets[1].name!r}"

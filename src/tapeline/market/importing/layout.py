@@ -14,7 +14,7 @@ from tapeline.core.series import PRICE_COLUMNS
 from tapeline.market.importing import names
 from tapeline.market.importing.formats import MAX_ROWS, Text, too_large
 from tapeline.market.importing.options import BadFile, Options
-from tapeline.market.importing.stamps import CLOCK, is_stamp
+from tapeline.market.importing.stamps import CLOCK, is_epoch, is_serial, is_stamp
 
 _SEPARATORS = ",;\t| "
 _SAMPLE_CHARACTERS, _SAMPLE_LINES = 200_000, 100
@@ -49,7 +49,9 @@ class Layout(NamedTuple):
 def find_layout(file: Text, options: Options) -> Layout:
     lines = list(islice(io.StringIO(file.text[:_SAMPLE_CHARACTERS], newline=None), _SAMPLE_LINES))
     splits = {each: [_cells(line, each) for line in lines] for each in _SEPARATORS}
-    separator = max(splits, key=lambda each: sum(map(_values_in, splits[each])))
+    values = {each: sum(map(_values_in, rows)) for each, rows in splits.items()}
+    # Spaces stand inside times and after other separators, so they are the last resort.
+    separator = max(values, key=lambda each: min(values[each], 1) if each == " " else values[each])
     rows = splits[separator]
     if not any(map(_values_in, rows)):
         raise BadFile(
@@ -135,7 +137,7 @@ def _values_in(row: Row) -> int:
     """How many cells are times or numbers, in a row that has both."""
     short = [cell for cell in row[:_MAX_COLUMNS] if len(cell) < 60]
     count = sum(bool(is_stamp(cell) or _NUMBER.fullmatch(cell)) for cell in short)
-    return count if count > 1 and any(map(is_stamp, short)) else 0
+    return count if count > 1 and (is_serial(short[0]) or any(map(is_stamp, short))) else 0
 
 
 def _prices_named(row: Row) -> int:
@@ -158,8 +160,11 @@ def _by_name(file: Text, layout: Layout) -> Layout:
 
     stamps = [column for column, cell in enumerate(row) if is_stamp(cell)]
     priced = {found[role][0][0] for role in _USUAL_ORDER if role in found}
-    named = [column for column in [*first_of("time"), *first_of("close_time")] if column in stamps]
-    unnamed = [column for column in stamps if column not in priced or column == 0]
+    named = [*first_of("time"), *first_of("close_time")]
+    named = [column for column in named if column in stamps or is_serial(row[column])]
+    # A volume or a market cap looks like an epoch, so one with no name must come first in its row.
+    unnamed = [column for column in stamps if not is_epoch(row[column])]
+    unnamed += [0] * (0 in stamps and 0 not in priced)
     if not (named or unnamed):
         raise BadFile(file.name, f"No column holds a time. {_NAME_THEM}", layout.first_line)
     time = (named or unnamed)[0]
@@ -177,7 +182,8 @@ def _by_name(file: Text, layout: Layout) -> Layout:
                 raise BadFile(file.name, f"{cause} {_NAME_THEM}", layout.first_line)
             columns[role] = group[0]
     lacking = [role for role in PRICE_COLUMNS if role not in columns]
-    if lacking and lacking != ["open", "high", "low"]:
+    is_closes_only = lacking == ["open", "high", "low"] and _values_in(row) <= len(PRICE_COLUMNS)
+    if lacking and not is_closes_only:
         cause = f"No column is named as the {' or the '.join(lacking)}. {_NAME_THEM}"
         raise BadFile(file.name, cause, layout.first_line)
     others = [column for column in first_of("volume") if column != columns.get("volume")]
@@ -186,7 +192,9 @@ def _by_name(file: Text, layout: Layout) -> Layout:
 
 def _by_position(file: Text, layout: Layout) -> dict[str, int]:
     row = layout.first_row
-    time = next(column for column, cell in enumerate(row) if is_stamp(cell))
+    time = next((column for column, cell in enumerate(row) if is_stamp(cell)), None)
+    if time is None:
+        raise BadFile(file.name, f"No column holds a time. {_NAME_THEM}", layout.first_line + 1)
     has_clock = (
         re.fullmatch(r"\d\d?:\d\d.*|0\d{3}(\d\d)?", row[time + 1]) if row[time + 1 :] else None
     )

@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.5 or 1.234,5 or $1 234.50 or 8,73M."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -10,7 +11,8 @@ from tapeline.core.errors import quoted
 from tapeline.core.series import Floats
 from tapeline.market.importing.options import BadFile, Decimal
 
-_EMPTY = {"", "-", "--", "–", "—", ".", "n/a", "na", "nan", "null", "none", "nil", "#n/a", "n.a."}
+# Nothing, a dash, a word for nothing, or a spreadsheet's error.
+_NO_VALUE = re.compile(r"[-–—.]*|n[/.]?a\.?|nan|null|none|nil|#[a-z/0]+[!?]?", re.IGNORECASE)
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₽₩₺]|[A-Z]{3,4}|zł|kr)"
 _SPACED_GROUP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _NUMBER = re.compile(
@@ -49,12 +51,13 @@ def read_numbers(
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    return _NUMBER.fullmatch(_SPACED_GROUP.sub("", cell.strip())) if len(cell) < 60 else None
+    plain = unicodedata.normalize("NFKC", cell.strip()[:61])
+    return _NUMBER.fullmatch(_SPACED_GROUP.sub("", plain)) if len(plain) <= 60 else None
 
 
 def _parts(name: str, column: pd.Series, role: str, cell: str) -> re.Match[str] | None:
     parts = _match(cell)
-    if parts is None and cell.strip().lower() not in _EMPTY:
+    if parts is None and not _NO_VALUE.fullmatch(cell.strip()):
         line = int((column == cell).idxmax())
         raise BadFile(name, f"The {role} {quoted(cell)} is not a number.", line)
     return parts

@@ -30,6 +30,7 @@ _STAMP = re.compile(
 _CLOCK_STARTS = re.compile(r"[\sT_,]+(?=\d\d?:\d\d)|(?<=^\d{8})[\sT_-]?(?=\d{4})")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?e\+?\d+", re.IGNORECASE)
 _COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?")
+_SERIAL_OF_1970 = 25_569
 _UNKNOWN = np.iinfo(np.int64).min
 _ORDERS: tuple[DateOrder, DateOrder] = ("day_first", "month_first")
 
@@ -48,6 +49,11 @@ def is_stamp(cell: str) -> bool:
     return bool(_STAMP.fullmatch(cell))
 
 
+def is_serial(cell: str) -> bool:
+    """A spreadsheet's count of days, which only a header can tell from a price."""
+    return bool(re.fullmatch(r"[1-6]\d{4}([.,]\d+)?", cell))
+
+
 def is_epoch(cell: str) -> bool:
     return bool(re.fullmatch(r"\d{9,19}(\.\d+)?", cell)) and not _COMPACT.fullmatch(cell)
 
@@ -62,6 +68,10 @@ def read_stamps(
         raise BadFile(name, cause, line)
     if times.dtype != object or is_epoch(first):
         stamps = _epochs(pd.to_numeric(times, errors="coerce").to_numpy(float))
+    elif is_serial(first) and clocks is None:
+        days = pd.to_numeric(times.str.replace(",", "."), errors="coerce").to_numpy(float)
+        seconds = np.rint((days - _SERIAL_OF_1970) * 86_400)
+        stamps = Stamps(_epochs(seconds).wall, None)
     else:
         stamps = (clocks is None and _iso(times, first)) or _written(name, times, clocks, told)
     if (wrong := (stamps.wall < EARLIEST_MS) | (stamps.wall > LATEST_MS)).any():

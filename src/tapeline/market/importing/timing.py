@@ -32,7 +32,9 @@ def instants_of(candles: Candles, zone: tzinfo | None) -> tuple[Times, Times]:
     index = pd.DatetimeIndex(wall.astype("M8[ms]"))
     if offsets is not None:
         instants = wall - offsets
-        if zone is None or _is_dates(wall):
+        if _is_dates(wall) or _is_dates(instants):
+            return instants, wall if _is_dates(wall) else instants
+        if zone is None:
             return instants, wall
         return instants, _as_ms(
             pd.DatetimeIndex(instants.astype("M8[ms]"), tz=UTC).tz_convert(zone)
