@@ -6,6 +6,7 @@ from tapeline.core.parts import Builders
 from tapeline.market.symbols import Symbols
 from tapeline.research.library import Library
 from tapeline.research.loader import Loader
+from tapeline.research.scans import Scanner
 from tapeline.research.scripts import Scripts
 from tapeline.research.watchlists import BuiltInLists, Watchlists
 from tapeline.store.database import Database
@@ -14,6 +15,7 @@ BUILDERS: Builders = {
     Library: lambda p: Library(p[Database], p[Clock]),
     Scripts: lambda p: Scripts(p[Library], p[Compute]),
     Loader: Loader,
+    Scanner: lambda p: Scanner(p[Symbols], p[Loader], p[Compute]),
     BuiltInLists: lambda _: BuiltInLists(),
     Watchlists: lambda p: Watchlists(p[Database], p[Clock], p[Symbols], p[BuiltInLists]),
 }

@@ -12,7 +12,9 @@ from tapeline.language.diagnostics import Diagnostic, ScriptInvalid
 from tapeline.language.evaluator import Plan, evaluate
 from tapeline.language.graph import Node
 from tapeline.language.inputs import Budget, FieldRef, Inputs, Other
+from tapeline.language.latest import Latest
 from tapeline.language.needs import Needs, Reach
+from tapeline.language.screen import Screen, compile_screen
 from tapeline.language.script import Catalogue, FieldShape, SavedSource, Script
 
 __all__ = [
@@ -22,14 +24,17 @@ __all__ = [
     "FieldRef",
     "FieldShape",
     "Inputs",
+    "Latest",
     "Needs",
     "Node",
     "Other",
     "Plan",
     "Reach",
     "SavedSource",
+    "Screen",
     "Script",
     "ScriptInvalid",
+    "compile_screen",
     "compile_script",
     "evaluate",
 ]

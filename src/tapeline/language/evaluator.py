@@ -1,6 +1,6 @@
 """Values for the nodes of a compiled script, on whole arrays. Call it off the event loop."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,10 +23,11 @@ class _Task(NamedTuple):
 class Plan:
     """The order in which to compute some nodes. Make it once and run it on any inputs."""
 
-    def __init__(self, roots: Iterable[Node]) -> None:
+    def __init__(self, roots: Iterable[Node], given: Container[Node] = ()) -> None:
+        """The values of the `given` nodes must be in the memo of the inputs."""
         self.roots = tuple(roots)
-        nodes = ordered(self.roots)
-        last_reader = {arg: each for each in nodes for arg in each.args}
+        nodes = ordered(self.roots, lambda each: each not in given)
+        last_reader = {arg: each for each in nodes if each not in given for arg in each.args}
         for root in self.roots:
             last_reader.pop(root, None)
         self._tasks = []

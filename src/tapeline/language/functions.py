@@ -258,7 +258,7 @@ def _use(checker: "Checker", call: ast.Call, ref: Value, /, **settings: Value) -
             first.code, f"In {written}, line {first.line}: {first.message}", first.fix
         ) from None
     except TapelineError as error:
-        if error.status >= 500:
+        if error.code not in ("not_found", "invalid_parameter"):
             raise
         raise Mistake("unknown_script", error.message, "See list_scripts and get_script.") from None
     checker.script.uses[written] = saved.ref

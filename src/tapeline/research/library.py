@@ -160,6 +160,11 @@ class Library:
         return TapelineError("not_found", message)
 
 
+def may_read(account: str, author: str | None) -> bool:
+    """Another account's public script can be run, but not read."""
+    return author in (None, account, BUILT_IN)
+
+
 def description_of(source: str) -> str:
     """The comment or docstring on the first line."""
     found = _DESCRIPTION.match(source.removeprefix("\ufeff"))

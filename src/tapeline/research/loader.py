@@ -48,6 +48,20 @@ class Loaded:
         return self.warm.shown
 
     @property
+    def bar_count(self) -> int:
+        count = len(self.inputs.bars.time)
+        return (
+            count + sum(there.bar_count for there in self.others.values()) if self.others else count
+        )
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether any history was too short for its warm-up."""
+        if self.warm.first_row < self.warm.warmup_wanted:
+            return True
+        return bool(self.others) and any(there.is_unsettled for there in self.others.values())
+
+    @property
     def symbols(self) -> dict[str, str]:
         """The instrument that each `of` stood for. Pass it to later loads to keep them so."""
         found: dict[str, str] = {}
@@ -96,6 +110,15 @@ class Loaded:
             market = f"{bars.instrument.id} on {bars.interval}"
             reasons.append(f"{market} has no {what} in this window. {detail}".strip())
         return " ".join(reasons) or None
+
+    def why_short(self, needs: Needs) -> str | None:
+        """Names the history that is too short for some value to exist on its last bar."""
+        bars, least = self.warm.bars, needs.bars.window.first + 1
+        if len(bars.series) < least:
+            has = f"{bars.instrument.id} has {len(bars.series)} {bars.interval} bars"
+            return f"{has}, and the script needs {least}. Use shorter periods or a finer timeframe."
+        reasons = (self.others[other].why_short(each[1]) for other, each in needs.others.items())
+        return next(filter(None, reasons), None)
 
     def require_known(self, nodes: Iterable[Node]) -> None:
         if reason := self.why_unknown(nodes):

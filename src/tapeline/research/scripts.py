@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
@@ -11,8 +12,16 @@ from tapeline.core.compute import Compute
 from tapeline.core.errors import TapelineError
 from tapeline.fields.field import Asked, Field
 from tapeline.fields.history import script_fields
-from tapeline.language import Catalogue, FieldShape, SavedSource, Script, compile_script
-from tapeline.research.library import BUILT_IN, Library, Ref, Version
+from tapeline.language import (
+    Catalogue,
+    FieldShape,
+    SavedSource,
+    Screen,
+    Script,
+    compile_screen,
+    compile_script,
+)
+from tapeline.research.library import Library, Ref, Version, may_read
 
 T = TypeVar("T")
 Settings = Mapping[str, object]
@@ -29,8 +38,7 @@ class Program(NamedTuple):
     author: str | None = None
 
     def shows_source(self, account: str) -> bool:
-        """Another account's public script can be run, but not read."""
-        return self.author in (None, account, BUILT_IN)
+        return may_read(account, self.author)
 
 
 class Scripts:
@@ -99,6 +107,23 @@ class Scripts:
             account, lambda it: [compile_script(source, it, each, uses) for each in settings]
         )
 
+    async def compile_screen(
+        self, account: str, where: str, columns: Mapping[str, str], *, may_read_saved: bool
+    ) -> Screen:
+        """A scan's condition, which may be empty or a saved script's name, and its columns."""
+        saved = None
+        if may_read_saved and Ref.match(where):
+            program = await self.compile_either(account, where)
+            if program.ref:
+                saved = replace(program.script, uses={where: program.ref})
+
+        def check(catalogue: Catalogue) -> Screen:
+            if not may_read_saved:
+                catalogue = catalogue._replace(find_script=_refuse_without_scope)
+            return compile_screen(where or "True", columns, catalogue, saved)
+
+        return await self.checked(account, check)
+
     async def checked(self, account: str, check: Callable[[Catalogue], T]) -> T:
         """Runs a function of the language off the event loop, with what the account may name."""
         loop = asyncio.get_running_loop()
@@ -122,6 +147,11 @@ def field_shapes() -> Mapping[str, FieldShape]:
         )
         for name, field in script_fields().items()
     }
+
+
+def _refuse_without_scope(ref: str, _is_pinned: bool) -> SavedSource:
+    message = "Using a saved script needs a credential with the scope scripts:read."
+    raise TapelineError("forbidden_scope", message, scopes=["scripts:read"])
 
 
 def _key_problem(field: Field, key: str) -> str | None:

@@ -93,7 +93,7 @@ class Watchlists:
             if members:
                 values = {"members": members, "updated_ms": result.dated_ms}
                 insert = upsert(connection, watchlists).values(key | values)
-                connection.execute(insert.on_conflict_do_update(list(key), set_=values))
+                connection.execute(insert.on_conflict_do_update(index_elements=key, set_=values))
             else:
                 connection.execute(delete(watchlists).filter_by(**key))
 

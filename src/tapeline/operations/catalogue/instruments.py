@@ -1,5 +1,6 @@
 """`list_instruments`."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -15,14 +16,18 @@ from tapeline.market.search import best_first, display_name, gather_instruments,
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Paged
 from tapeline.operations.registry import Call, operation
+from tapeline.research.watchlists import Watchlist, Watchlists
 from tapeline.store import series as stored
 from tapeline.store.database import Database
+
+_MEMBERS_SHOWN = 100
 
 
 class InstrumentsArguments(Paged):
     q: Annotated[str, Field(max_length=100, description="Part of a ticker or name")] = ""
     category: Literal["crypto", "stock", "fund", "index", "fx", "future", "file"] | None = None
     venue: Annotated[str | None, Field(max_length=30)] = None
+    watchlist: Annotated[str | None, Field(max_length=64, description="Only its members")] = None
 
 
 @operation(
@@ -33,27 +38,80 @@ class InstrumentsArguments(Paged):
     example={"q": "bitcoin", "limit": 2},
 )
 async def list_instruments(call: Call, args: InstrumentsArguments) -> dict[str, Any]:
-    """Find markets by ticker or name. `coverage` is what is stored; more is fetched on demand."""
+    """Find markets by ticker or name, and list watchlists. `coverage` is what is stored; more is
+    fetched on demand."""
+    if args.watchlist:
+        return await _members(call, args, args.watchlist)
     directory, symbols = call.parts[Directory], call.parts[Symbols]
-    venue = (args.venue or args.q.rpartition(":")[0]).strip().upper()
-    if venue and venue not in symbols.venues:
-        raise TapelineError(
-            "invalid_parameter",
-            f"Unknown venue {quoted(venue)}.{did_you_mean(venue, symbols.venues)} "
-            f"Venues: {', '.join(symbols.venues)}.",
-        )
+    venue = (args.venue or args.q.rpartition(":")[0]).strip()
+    venue = venue and known_venue(call, venue)
     sources = symbols.sources_of(venue) if venue else symbols.default_sources
     text = args.q.rpartition(":")[2].strip()
     listed, failed = await gather_instruments(directory, sources, text)
     if venue in ("", "FILE"):
         listed += (await directory.files(call.account)).values()
-    if failed and not listed and len(failed) == len(sources):
+    lists = [] if args.cursor or venue or args.category else await _watchlists(call, text)
+    has_own_list = any("symbols" in each for each in lists)
+    if failed and not listed and not has_own_list and len(failed) == len(sources):
         raise next(iter(failed.values()))
     found = [one for one in best_first(listed, text) if args.category in (None, _category(one))]
     answer = args.answer("instruments", await describe(call, args.page(found)), len(found))
+    if lists:
+        answer["watchlists"] = lists
     if failed:
         answer |= {"partial": True, "errors": {name: e.message for name, e in failed.items()}}
     return answer
+
+
+def known_venue(call: Call, text: str) -> str:
+    venue, venues = text.strip().upper(), call.parts[Symbols].venues
+    if venue not in venues:
+        raise TapelineError(
+            "invalid_parameter",
+            f"Unknown venue {quoted(venue)}.{did_you_mean(venue, venues)} "
+            f"Venues: {', '.join(venues)}.",
+        )
+    return venue
+
+
+async def _watchlists(call: Call, text: str) -> list[dict[str, Any]]:
+    watchlists = call.parts[Watchlists]
+    saved = await watchlists.saved(call.account)
+    rows = [_watchlist_row(each, _MEMBERS_SHOWN) for each in saved.values()]
+    rows += [
+        {"name": name, "built_in": True, "description": each.description}
+        for name, each in watchlists.built_in.items()
+        if name not in saved
+    ]
+    return [row for row in rows if text.lower() in row["name"]]
+
+
+def _watchlist_row(watchlist: Watchlist, most: int) -> dict[str, Any]:
+    members = watchlist.members
+    row = {"name": watchlist.name, "count": len(members), "symbols": list(members[:most])}
+    row["dated"] = iso(watchlist.dated_ms)
+    if watchlist.is_built_in:
+        row |= {"built_in": True, "provenance": watchlist.provenance}
+    if len(members) > most:
+        row["rest"] = f"Pass watchlist={watchlist.name!r} for all of its symbols."
+    return row
+
+
+async def _members(call: Call, args: InstrumentsArguments, name: str) -> dict[str, Any]:
+    watchlist = await call.parts[Watchlists].find(call.account, name)
+    ids = [each for each in watchlist.members if args.q.strip().upper() in each.upper()]
+
+    async def resolve(symbol: str) -> Instrument | dict[str, Any]:
+        try:
+            return (await call.parts[Symbols].resolve(symbol, call.account)).instrument
+        except TapelineError as error:
+            return {"symbol": symbol, "error": error.message}
+
+    found = await asyncio.gather(*map(resolve, args.page(ids)))
+    described = iter(await describe(call, [each for each in found if isinstance(each, Instrument)]))
+    rows = [each if isinstance(each, dict) else next(described) for each in found]
+    lists = [] if args.cursor else [_watchlist_row(watchlist, len(watchlist.members))]
+    return args.answer("instruments", rows, len(ids)) | {"watchlists": lists}
 
 
 async def describe(call: Call, instruments: Sequence[Instrument]) -> list[dict[str, Any]]:

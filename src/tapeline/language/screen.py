@@ -1,0 +1,73 @@
+"""A scan's condition and columns. The columns may read the names that the condition assigns."""
+
+import ast
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tapeline.language.checker import Checker, Effort
+from tapeline.language.compiler import check, checked_needs
+from tapeline.language.diagnostics import Diagnostic, Mistake, ScriptInvalid
+from tapeline.language.graph import Node
+from tapeline.language.needs import Needs
+from tapeline.language.parser import parse
+from tapeline.language.script import Catalogue, Script
+from tapeline.language.values import causal
+
+
+class Screen(NamedTuple):
+    where: Node
+    columns: dict[str, Node]
+    """By expression."""
+    needs: Needs
+    script: Script
+
+
+def compile_screen(
+    where: str,
+    columns: Mapping[str, str],
+    catalogue: Catalogue,
+    saved: Script | None = None,
+) -> Screen:
+    """`columns` has, for each expression, the argument that it came in.
+
+    `saved` is the condition's script, if `where` names one.
+    """
+    checker = Checker(parse("True" if saved else where), catalogue, {}, {}, Effort())
+    script = saved or check(checker)
+    states = [event.state for event in script.events.values()]
+    if len(states) != 1:
+        raise ScriptInvalid([checker.parsed.diagnose(_not_one_condition(where, script, saved))])
+    nodes, errors = {}, []
+    for text, argument in columns.items():
+        try:
+            nodes[text] = _column(checker, text)
+        except ScriptInvalid as invalid:
+            errors += [_within(argument, each) for each in invalid.diagnostics]
+    if errors:
+        raise ScriptInvalid(errors)
+    return Screen(states[0], nodes, checked_needs(checker, [*states, *nodes.values()]), script)
+
+
+def _column(checker: Checker, text: str) -> Node:
+    checker.parsed = parsed = parse(text)
+    try:
+        match parsed.statements:
+            case [ast.Expr(value=expression)]:
+                with checker.visiting(expression):
+                    return causal(checker.value(expression), "A column")
+        raise Mistake("bad_type", "A column is one expression.", "Assign names in `where`.")
+    except Mistake as mistake:
+        raise ScriptInvalid([parsed.diagnose(mistake)]) from None
+
+
+def _not_one_condition(where: str, script: Script, saved: Script | None) -> Mistake:
+    names = list(script.events)
+    if not names:
+        fix = "End it with a comparison, like `rsi(close, 14) < 30`; numbers go in `columns`."
+        return Mistake("no_output", "`where` has no condition.", fix)
+    fix = f'Name one: `use("{where.strip()}").{names[0]}`.' if saved else "Join them with `or`."
+    return Mistake("duplicate_output", f"`where` has several events: {', '.join(names)}.", fix)
+
+
+def _within(argument: str, diagnostic: Diagnostic) -> Diagnostic:
+    return diagnostic._replace(message=f"In {argument}: {diagnostic.message}")
