@@ -98,16 +98,7 @@ class BarReader:
         return own[-1]
 
     async def base_interval(self, instrument: Instrument, interval: Interval) -> Interval:
-        own = await self.intervals(instrument)
-        for base in reversed(own):
-            if base.divides(interval):
-                return base
-        raise TapelineError(
-            "timeframe_not_served",
-            f"{instrument.id} has {', '.join(map(str, own))} bars, and {interval} cannot be made "
-            "from them. Use one of those or a multiple.",
-            param="timeframe",
-        )
+        return base_among(await self.intervals(instrument), instrument, interval)
 
     async def aclose(self) -> None:
         await self._tasks.aclose()
@@ -244,6 +235,19 @@ class BarReader:
                 key, lambda: source.bars(instrument, base, start_ms, end_ms)
             )
         return rows
+
+
+def base_among(own: list[Interval], instrument: Instrument, interval: Interval) -> Interval:
+    """The longest of an instrument's own intervals, given shortest first, that makes up this."""
+    for base in reversed(own):
+        if base.divides(interval):
+            return base
+    raise TapelineError(
+        "timeframe_not_served",
+        f"{instrument.id} has {', '.join(map(str, own))} bars, and {interval} cannot be made "
+        "from them. Use one of those or a multiple.",
+        param="timeframe",
+    )
 
 
 def _reach(rows: Series) -> tuple[int, int]:

@@ -1,12 +1,18 @@
 """How a source's bars enter the history: the one place that decides that a bar is closed."""
 
+import asyncio
+
+from sqlalchemy import Connection
+
 from tapeline.core.clock import Clock
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.series import Series
 from tapeline.core.times import EARLIEST_MS, MINUTE_MS
-from tapeline.market.history import Fetcher, Page
+from tapeline.market.history import Fetcher, History, Page
 from tapeline.sources.source import Source
+from tapeline.store import series as stored
+from tapeline.store.database import Database
 from tapeline.store.series import SeriesKey
 from tapeline.store.tables.market import PUBLIC
 
@@ -37,6 +43,11 @@ def closed_page(
     return Page(reply, instrument.calendar.bar_at(max(heard_ms, silent_ms), interval)[0])
 
 
+def recheck_ms(source: Source, instrument: Instrument) -> int:
+    """How long a source is left alone after a bar was not yet final."""
+    return max(500, source.settle_ms_of(instrument) // 60)
+
+
 def bar_fetcher(
     source: Source, instrument: Instrument, interval: Interval, clock: Clock
 ) -> Fetcher:
@@ -57,6 +68,30 @@ def bar_fetcher(
         page,
         max(paging.page_ms - interval.ms, interval.ms),
         oldest_ms=clock.now_ms() - paging.reach_ms if paging.reach_ms else EARLIEST_MS,
-        recheck_ms=max(500, source.settle_ms_of(instrument) // 40),
+        recheck_ms=recheck_ms(source, instrument),
         first_ms=first_ms,
     )
+
+
+class StreamedBars:
+    """Stores the bars that a venue's stream has marked closed, so that nobody fetches them."""
+
+    def __init__(self, database: Database, history: History) -> None:
+        self._database, self._history = database, history
+        self._waiting: list[tuple[SeriesKey, Series]] = []
+        self._turn = asyncio.Lock()
+
+    async def keep(self, instrument: Instrument, interval: Interval, bar: Series) -> None:
+        """A whole market closes its bars at once, so those that wait share one transaction."""
+        self._waiting.append((bars_key(instrument, interval), bar))
+        async with self._turn:
+            batch, self._waiting = sorted(self._waiting, key=lambda item: item[0]), []
+
+            def add(connection: Connection) -> None:
+                for key, rows in batch:
+                    stored.add(connection, key, rows, [(rows.time[0], rows.available[0])])
+
+            if batch:
+                await self._database.write(add)
+            for key, _ in batch:
+                self._history.forget(key)

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -12,7 +13,7 @@ from aiolimiter import AsyncLimiter
 from tapeline.core.clock import Clock
 from tapeline.core.errors import UpstreamError
 from tapeline.core.settings import Settings
-from tapeline.net import failures
+from tapeline.net import failures, sockets
 from tapeline.net.transports import CutShort, Plain, Reply, TooLong, Transport, Unreachable
 
 MAX_QUEUE_S = 60
@@ -34,6 +35,7 @@ class Network:
         self.offline = settings.offline
         self.timeout_s = settings.upstream_timeout_s
         self._relay = (settings.upstream_relay or "").rstrip("/")
+        self.use_proxies = not self._relay
         self._upstreams: dict[str, Upstream] = {}
         self._transports: dict[type[Transport], Transport] = {}
         self._opening = asyncio.Lock()
@@ -55,7 +57,7 @@ class Network:
     async def transport(self, kind: type[Transport]) -> Transport:
         async with self._opening:
             if kind not in self._transports:
-                self._transports[kind] = await asyncio.to_thread(kind, use_proxies=not self._relay)
+                self._transports[kind] = await asyncio.to_thread(kind, use_proxies=self.use_proxies)
         return self._transports[kind]
 
     async def aclose(self) -> None:
@@ -107,6 +109,21 @@ class Upstream:
             reply = await self._exchange(self._network.route(url), body, headers or {})
             self._check_status(reply)
         return reply
+
+    def socket(
+        self, url: str, *, ping_s: float | None = 20
+    ) -> AbstractAsyncContextManager[sockets.Socket]:
+        """A stream is a host of its own: its refusals do not stop requests, nor theirs it."""
+        network = self._network
+        if network.offline:
+            raise failures.offline(self.name)
+        return sockets.opened(
+            f"{self.name}'s stream",
+            network.route(url),
+            timeout_s=network.timeout_s,
+            ping_s=ping_s,
+            use_proxies=network.use_proxies,
+        )
 
     def check_open(self) -> None:
         """Raise if no connection may be made now."""

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from tapeline import __version__
 
 MAX_REPLY_BYTES = 64 * 2**20
+USER_AGENT = f"tapeline/{__version__}"
 
 
 class Reply(NamedTuple):
@@ -47,7 +48,7 @@ class Plain:
     def __init__(self, *, use_proxies: bool) -> None:
         import httpx2
 
-        agent = {"User-Agent": f"tapeline/{__version__}"}
+        agent = {"User-Agent": USER_AGENT}
         self._client = httpx2.AsyncClient(headers=agent, timeout=None, trust_env=use_proxies)
 
     async def send(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:

@@ -8,6 +8,7 @@ from tapeline.core.series import Floats, Times
 from tapeline.net import failures
 from tapeline.net.network import Rate
 from tapeline.sources.pages import OHLC
+from tapeline.sources.streams import BinanceStream
 from tapeline.sources.venue import Market, Venue, spelled
 
 _INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d")
@@ -18,6 +19,7 @@ _STEADY_SINCE_MS = 1_519_862_400_000  # 2018-03-01
 class _Binance(Venue):
     venue = "BINANCE"
     page_bars = 1000
+    polls_per_second = 5
     layout: ClassVar = {**OHLC, "volume": 5, "quote_volume": 7, "trades": 8, "buy_volume": 9}
     _klines: str
 
@@ -57,6 +59,7 @@ class BinanceSpot(_Binance):
     rate = Rate(burst=600, per_second=10)  # 6,000 weight a minute; ccxt counts a fifth of it
     words: ClassVar = spelled("1s", *_INTERVALS)
     _klines = "publicGetKlines"
+    stream = BinanceStream("wss://data-stream.binance.vision/ws")
 
     def _urls(self) -> dict[str, Any]:
         # Binance's hosts for public market data, which unlike its main ones serve the US too.
@@ -81,3 +84,4 @@ class BinancePerpetuals(_Binance):
     rate = Rate(burst=1200, per_second=20)  # 2,400 weight a minute
     words: ClassVar = spelled(*_INTERVALS)
     _klines = "fapiPublicGetKlines"
+    stream = BinanceStream("wss://fstream.binance.com/market/ws")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from tapeline.core.interval import Interval
 from tapeline.core.times import MINUTE_MS, SECOND_MS, iso
 from tapeline.net.network import Rate
+from tapeline.sources.streams import CoinbaseStream
 from tapeline.sources.venue import Venue
 
 _SECONDS = (60, 300, 900, 3600, 21_600, 86_400)
@@ -22,6 +23,8 @@ class Coinbase(Venue):
     layout: ClassVar = {"time": 0, "low": 1, "high": 2, "open": 3, "close": 4, "volume": 5}
     stamp_ms = SECOND_MS
     settle_ms = 5 * MINUTE_MS  # It builds its candles behind the trades.
+    stream = CoinbaseStream("wss://ws-feed.exchange.coinbase.com")
+    polls_per_second = 2
 
     async def _rows(self, native: str, interval: Interval, start_ms: int, end_ms: int) -> Any:
         last_ms = max(start_ms, (end_ms - 1) // interval.ms * interval.ms)

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from tapeline.core.interval import Interval
 from tapeline.net.network import Rate
+from tapeline.sources.streams import HyperliquidStream
 from tapeline.sources.venue import Market, Venue, spelled
 
 _LIGHT_REQUESTS = ("l2Book", "allMids")
@@ -19,6 +20,8 @@ class Hyperliquid(Venue):
     rate = Rate(burst=600, per_second=10)  # 1,200 weight a minute
     words: ClassVar = spelled("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "8h", "12h", "1d")
     page_bars = reach_bars = 5000
+    stream = HyperliquidStream("wss://api.hyperliquid.xyz/ws")
+    polls_per_second = 0.15
     layout: ClassVar = {
         "time": "t",
         "open": "o",

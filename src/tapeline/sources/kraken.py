@@ -6,6 +6,7 @@ from tapeline.core.interval import Interval
 from tapeline.core.times import DAY_MS, SECOND_MS
 from tapeline.net.network import Rate
 from tapeline.sources.pages import OHLC
+from tapeline.sources.streams import KrakenStream
 from tapeline.sources.venue import Market, Venue, spelled
 
 
@@ -21,6 +22,8 @@ class Kraken(Venue):
     page_bars = 750  # One reply holds all that it has.
     layout: ClassVar = {**OHLC, "volume": 6, "trades": 7}
     stamp_ms = SECOND_MS
+    stream = KrakenStream("wss://ws.kraken.com/v2")
+    polls_per_second = 0.3
 
     async def _rows(self, native: str, interval: Interval, start_ms: int, end_ms: int) -> Any:
         since_s = max(start_ms - interval.ms, 0) // SECOND_MS

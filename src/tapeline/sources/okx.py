@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from tapeline.core.interval import Interval
 from tapeline.net.network import Rate
 from tapeline.sources.pages import OHLC
+from tapeline.sources.streams import OkxStream
 from tapeline.sources.venue import Market, Venue, spelled
 
 _RECENT_BARS = 1400  # The route for recent bars holds 1,440.
@@ -21,6 +22,8 @@ class _Okx(Venue):
     }
     page_bars = 300
     settle_ms = 5_000
+    stream = OkxStream("wss://ws.okx.com/ws/v5/public")
+    polls_per_second = 2
 
     async def _rows(self, native: str, interval: Interval, start_ms: int, end_ms: int) -> Any:
         is_recent = start_ms > self._network.clock.now_ms() - _RECENT_BARS * interval.ms

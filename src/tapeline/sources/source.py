@@ -41,6 +41,8 @@ class Source(ABC):
     """Whether `instruments` is complete. If not, `find` and `search` ask for the rest."""
     lists_perpetuals: bool | None = None
     """Whether its instruments are all perpetuals, or none is; None if it has both kinds."""
+    polls_per_second: float = 1
+    """The part of its rate limit that live feeds may spend on asking for prices."""
 
     @abstractmethod
     async def instruments(self) -> list[Instrument]: ...

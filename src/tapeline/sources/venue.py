@@ -22,6 +22,7 @@ from tapeline.net.network import Network, Rate
 from tapeline.net.transports import Reply
 from tapeline.sources.pages import Layout, checked, columns_of
 from tapeline.sources.source import Paging, Source
+from tapeline.sources.stream import Stream
 
 Market = Mapping[str, Any]
 """ccxt's description of an instrument."""
@@ -53,6 +54,7 @@ class Venue(Source):
     stamp_ms = 1
     """Milliseconds in the unit of a row's time."""
     settle_ms = 2_000
+    stream: Stream
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -80,17 +82,24 @@ class Venue(Source):
         with failures.parsing(self.title):
             rows = await self._rows(instrument.native, interval, start_ms, end_ms)
             time, columns = self._columns(rows, interval)
-            bars = checked(
-                self.title, Series(time, time + interval.ms, columns), interval, ALWAYS_OPEN
-            )
-        if np.any(bars["low"] <= 0):
-            raise failures.invalid(self.title, "a bar without a price")
+            bars = self._checked(time, columns, interval)
         # Venues add neighbours. But a reply about some other time must not pass for an empty one.
         if np.any(
             (time < start_ms - self.intervals[interval].page_ms) | (time > end_ms + interval.ms)
         ):
             raise failures.invalid(self.title, "bars from outside the range asked for")
         return bars.between(start_ms, end_ms)
+
+    def streamed_bar(self, row: Any, interval: Interval) -> Series:
+        """A closed bar of its stream, checked like those of a reply."""
+        with failures.parsing(self.title):
+            return self._checked(*columns_of([row], self.stream.bar_layout or {}), interval)
+
+    def _checked(self, time: Times, columns: dict[str, Floats], interval: Interval) -> Series:
+        bars = checked(self.title, Series(time, time + interval.ms, columns), interval, ALWAYS_OPEN)
+        if np.any(bars["low"] <= 0):
+            raise failures.invalid(self.title, "a bar without a price")
+        return bars
 
     def _columns(self, rows: Any, interval: Interval) -> tuple[Times, dict[str, Floats]]:
         time, columns = columns_of(rows, self.layout)

@@ -8,6 +8,7 @@
 
 Each module in `venues/` has `ROUTES`, from `host/path` to `handler(exchange, request)`, and may
 have `SOCKETS`, from `host/path` to `async handler(exchange, websocket)`. `*` matches anything.
+`exchange.live` drives the streams.
 """
 
 from tests.support.exchange.server import Exchange

@@ -22,6 +22,8 @@ class Market:
     facts: dict = field(default_factory=dict)
     """What only one venue's module reads."""
     series: dict = field(default_factory=dict)
+    trades: list = field(default_factory=list)
+    """Times and prices. The bars that they make stand in place of held ones."""
 
     def __post_init__(self):
         self.venue, _, self.ticker = self.id.partition(":")
@@ -32,6 +34,20 @@ class Market:
     def bars(self, interval, now_ms):
         """Closed bars and the forming one, from the longest held interval that fits."""
         interval = Interval.parse(interval) if isinstance(interval, str) else interval
+        return self._held(interval, now_ms).merged(self._traded(interval))
+
+    def _traded(self, interval):
+        if not self.trades:
+            return Series.empty()
+        times, prices = map(np.array, zip(*self.trades, strict=True))
+        columns = dict.fromkeys(PRICE_COLUMNS, prices.astype(float))
+        columns |= dict.fromkeys(("volume", "buy_volume", "trades"), np.ones(len(times)))
+        instant = Interval(1, 1, "ms")
+        return resample(
+            Series(times, times, columns), instant, interval, calendar_named(self.calendar)
+        )
+
+    def _held(self, interval, now_ms):
         base = max((held for held in self.series if held.divides(interval)), default=None)
         if base is None:
             return Series.empty()

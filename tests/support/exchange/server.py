@@ -14,6 +14,7 @@ from aiohttp import web
 from tapeline.core.clock import Clock
 from tapeline.core.interval import Interval
 from tests.support.exchange import venues
+from tests.support.exchange.live import Live
 from tests.support.exchange.markets import Market
 from tests.support.exchange.replies import FAULTS, Reply
 
@@ -39,6 +40,10 @@ class Fault:
     seconds: float
 
 
+class Socket(web.WebSocketResponse):
+    request = transport = None
+
+
 class Exchange:
     def __init__(self, clock=None, port=0):
         self.clock = clock or Clock()
@@ -46,6 +51,7 @@ class Exchange:
         self.requests = []
         self.data = {}
         """For venue modules that hold more than bars, each under a key of its own."""
+        self.live = Live(self)
         self.routes, self.sockets = {}, {}
         for found in pkgutil.iter_modules(venues.__path__):
             module = importlib.import_module(f"{venues.__name__}.{found.name}")
@@ -123,9 +129,9 @@ class Exchange:
         if what in ("timeout", "delay"):
             await asyncio.sleep(3600 if what == "timeout" else fault.seconds)
         if what != "drop" and (handler := _matching(self.sockets, request)):
-            websocket = web.WebSocketResponse()
+            websocket = Socket(autoping=getattr(handler, "answers_pings", True), compress=False)
+            websocket.request, websocket.transport = request, incoming.transport
             await websocket.prepare(incoming)
-            websocket["request"] = request
             await handler(self, websocket)
             return websocket
         response = self._answer(request).response()

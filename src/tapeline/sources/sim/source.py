@@ -17,6 +17,7 @@ class Simulated(Source):
     name = "sim"
     venue = "SIM"
     settle_ms = 0
+    polls_per_second = 30
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
