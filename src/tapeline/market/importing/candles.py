@@ -1,5 +1,7 @@
 """One file's rows as checked candles, with the times as it wrote them."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +14,12 @@ from tapeline.market.importing.formats import Text
 from tapeline.market.importing.layout import Layout, find_layout, read_cells
 from tapeline.market.importing.numbers import read_numbers
 from tapeline.market.importing.options import BadFile, Options
-from tapeline.market.importing.stamps import Stamps, is_epoch, is_stamp, read_stamps
+from tapeline.market.importing.stamps import Stamps, is_epoch, is_stamp, read_stamps, text_of
 
 _TIME_ROLES = ("time", "close_time", "clock")
 _MOST_OUTSIDE = 0.02
 """How far, as a share of its price, an open or close may lie outside its bar's range."""
+_STAMP_BYTES = "S48"
 _LINES_NAMED = 10
 _FOOTER_ROWS = 8
 
@@ -39,8 +42,7 @@ def read_candles(file: Text, options: Options) -> Candles:
     time = roles.get("time", roles.get("close_time"))
     assert time is not None
     cells = _cells(file, layout, time)
-    is_blank = cells.isna().all(axis=1) if cells[time].hasnans else np.zeros(len(cells), bool)
-    is_text = _text_rows(file, layout, cells, time) & ~is_blank
+    is_blank, is_text = _rows_of_no_candle(file, layout, cells, time)
     aside = [_aside("a title, header, total or note", cells.index[is_text])]
     cells = cells[~(is_text | is_blank)] if (is_text | is_blank).any() else cells
 
@@ -58,12 +60,12 @@ def read_candles(file: Text, options: Options) -> Candles:
         cells = cells[~is_unpriced]
         columns = {role: column[~is_unpriced] for role, column in columns.items()}
 
-    clocks = cells[roles["clock"]] if "clock" in roles else None
-    stamps = read_stamps(file.name, cells[time], clocks, options.date_order)
+    lines = cells.index.to_numpy()
+    clocks = cells[roles["clock"]].to_numpy() if "clock" in roles else None
+    stamps = read_stamps(file.name, lines, cells[time].to_numpy(), clocks, options.date_order)
     labels = {role: layout.label(role) for role in roles if role in (*columns, *_TIME_ROLES)}
     if stamps.offsets is None and names.stated_zone(next(iter(labels.values()))):
         stamps = stamps._replace(offsets=np.zeros(len(cells), np.int64))
-    lines = cells.index.to_numpy()
     warnings = _check(file.name, lines, columns)
     set_aside = [each for each in aside if each["rows"]]
     return Candles(file.name, lines, stamps, columns, labels, set_aside, warnings)
@@ -76,28 +78,29 @@ def _value_columns(layout: Layout) -> dict[str, int]:
 
 def _cells(file: Text, layout: Layout, time: int) -> pd.DataFrame:
     """Values come as numbers if all are plain. If any is not, 1.234 may mean something else."""
-    stamps = [at for role, at in layout.columns.items() if role in _TIME_ROLES]
-    values = list(_value_columns(layout).values())
-    are_epochs = is_epoch(layout.first_row[time]) and "clock" not in layout.columns
-    cells = read_cells(file, layout, [] if are_epochs else stamps)
-    is_plain = all(cells[at].dtype.kind in "if" for at in values)
-    if is_plain and cells[time].dtype.kind in ("i" if are_epochs else "O"):
-        return cells
-    return read_cells(file, layout, [*stamps, *values])
+    stamps = {at: _STAMP_BYTES for role, at in layout.columns.items() if role in _TIME_ROLES}
+    values = dict.fromkeys(_value_columns(layout).values(), float)
+    epochs = {time: np.int64} if is_epoch(layout.first_row[time]) else {}
+    with suppress(ValueError, OverflowError):
+        return read_cells(file, layout, stamps | values | epochs, others="S1")
+    return read_cells(file, layout, stamps, others=object)
 
 
-def _text_rows(file: Text, layout: Layout, cells: pd.DataFrame, time: int) -> Flags:
-    close = cells[layout.columns["close"]]
+def _rows_of_no_candle(
+    file: Text, layout: Layout, cells: pd.DataFrame, time: int
+) -> tuple[Flags, Flags]:
+    """The blank rows, and those of text."""
+    close, times = cells[layout.columns["close"]], cells[time].to_numpy()
     has_close = close.str.match(r"\W*[A-Z]{0,4}\W*\d") if close.dtype == object else close.notna()
-    is_text: Flags = ~has_close.to_numpy(bool, na_value=False)
-    is_text[is_text] = [not is_stamp(str(cell).strip()[:60]) for cell in cells[time][is_text]]
-    if cells[time].dtype == object:
-        # Below the candles there may be a row of totals or averages.
-        is_label = cells[time].iloc[-_FOOTER_ROWS:].str.fullmatch(r"\D+")
-        is_text[-_FOOTER_ROWS:] |= is_label.to_numpy(bool, na_value=False)
-    if (line := cells[time][~is_text].isna()).any():
-        raise BadFile(file.name, "This row has prices and no time.", int(line.idxmax()))
-    return is_text
+    is_other = ~has_close.to_numpy(bool, na_value=False)
+    is_other[is_other] = [not is_stamp(text_of(cell)) for cell in times[is_other]]
+    # Below the candles there may be a row of totals or averages.
+    for row in range(len(times))[-_FOOTER_ROWS:]:
+        is_other[row] |= bool(re.fullmatch(r"\D+", text_of(times[row])))
+    has_no_time = times == times.dtype.type()
+    if (is_lost := has_no_time & ~is_other).any():
+        raise BadFile(file.name, "This row has prices and no time.", int(cells.index[is_lost][0]))
+    return has_no_time, is_other & ~has_no_time
 
 
 def _numbers(

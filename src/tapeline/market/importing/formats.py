@@ -25,7 +25,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 class Text(NamedTuple):
     name: str
-    text: str
+    content: bytes
+    """UTF-8."""
 
 
 class Unpacker:
@@ -69,13 +70,13 @@ class Unpacker:
             for member in filter(is_data_file, archive.namelist()):
                 yield from self.texts(f"{name}/{member}", archive.read(member), depth + 1)
 
-    def _counted(self, name: str, pieces: Iterable[str]) -> Text:
+    def _counted(self, name: str, pieces: Iterable[bytes]) -> Text:
         kept = []
         for piece in pieces:
             self._check_room(name, len(piece))
             self._bytes_left -= len(piece)
             kept.append(piece)
-        return Text(name, "".join(kept))
+        return Text(name, b"".join(kept))
 
     def _check_room(self, name: str, size: int) -> None:
         if size > self._bytes_left:
@@ -88,13 +89,15 @@ def too_large(name: str, limit: str) -> TapelineError:
     )
 
 
-def _plain(name: str, content: bytes) -> Iterator[str]:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+def _plain(name: str, content: bytes) -> Iterator[bytes]:
+    decoded = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=1, steps=1
+    ).best()
     if decoded is None or "\0" in str(decoded):
         raise BadFile(name, "It is not CSV, JSON, Excel, Parquet, Feather, zip or gzip.")
     if re.match(r'\s*(\[\s*[\[{]|\{\s*")', str(decoded)):
         return _delimited(_json_rows(name, str(decoded)))
-    return iter([str(decoded)])
+    return iter([str(decoded).encode()])
 
 
 def _json_rows(name: str, text: str) -> Iterable[Sequence[Any]]:
@@ -115,7 +118,7 @@ def _json_rows(name: str, text: str) -> Iterable[Sequence[Any]]:
     raise BadFile(name, "This JSON is not a list of candles.")
 
 
-def _workbook(name: str, content: bytes) -> Iterator[str]:
+def _workbook(name: str, content: bytes) -> Iterator[bytes]:
     from python_calamine import CalamineWorkbook
 
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -143,26 +146,26 @@ def _refuse_sprawling_sheets(name: str, archive: zipfile.ZipFile) -> None:
         raise too_large(name, f"{_MAX_SHEET_CELLS:,} cells of a workbook")
 
 
-def _arrow(name: str, content: bytes) -> Iterator[str]:
+def _arrow(name: str, content: bytes) -> Iterator[bytes]:
     from arro3.io import read_ipc, read_parquet, write_csv
 
     read = read_parquet if content.startswith(b"PAR1") else read_ipc
     for number, batch in enumerate(read(io.BytesIO(content))):
         file = io.BytesIO()
         write_csv(batch, file, header=number == 0)
-        yield file.getvalue().decode()
+        yield file.getvalue()
 
 
-def _delimited(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+def _delimited(rows: Iterable[Sequence[Any]]) -> Iterator[bytes]:
     for row in rows:
         line = io.StringIO()
         csv.writer(line).writerow(
             int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row
         )
-        yield line.getvalue()
+        yield line.getvalue().encode()
 
 
-_READERS: dict[bytes, Callable[[str, bytes], Iterator[str]]] = {
+_READERS: dict[bytes, Callable[[str, bytes], Iterator[bytes]]] = {
     b"PAR1": _arrow,
     b"ARROW1": _arrow,
     b"\xd0\xcf\x11\xe0": _workbook,

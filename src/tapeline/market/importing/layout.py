@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from tapeline.market.importing.options import BadFile, Options
 from tapeline.market.importing.stamps import CLOCK, is_epoch, is_serial, is_stamp
 
 _SEPARATORS = ",;\t| "
-_SAMPLE_CHARACTERS, _SAMPLE_LINES = 200_000, 100
+_SAMPLE_BYTES, _SAMPLE_LINES = 200_000, 100
 _MAX_COLUMNS = 500
 _MAX_CELLS = 100_000_000
 _NUMBER = re.compile(r"\D{0,4}\d[\d.,'’\s]*(?:e[+-]?\d+)?\D{0,5}", re.IGNORECASE)
@@ -47,7 +47,8 @@ class Layout(NamedTuple):
 
 
 def find_layout(file: Text, options: Options) -> Layout:
-    lines = list(islice(io.StringIO(file.text[:_SAMPLE_CHARACTERS], newline=None), _SAMPLE_LINES))
+    start = file.content[:_SAMPLE_BYTES].decode(errors="ignore")
+    lines = list(islice(io.StringIO(start, newline=None), _SAMPLE_LINES))
     splits = {each: [_cells(line, each) for line in lines] for each in _SEPARATORS}
     values = {each: sum(map(_values_in, rows)) for each, rows in splits.items()}
     # Spaces stand inside times and after other separators, so they are the last resort.
@@ -81,25 +82,24 @@ def find_layout(file: Text, options: Options) -> Layout:
     return layout._replace(columns=_by_position(file, layout))
 
 
-def read_cells(file: Text, layout: Layout, as_text: Sequence[int]) -> pd.DataFrame:
-    """Every row from the first, indexed by line number. Columns of plain numbers are numeric."""
-    width = max(len(layout.header), len(layout.first_row) if not layout.header else 0)
-    lines = max(file.text.count("\n"), file.text.count("\r"))
-    if lines > MAX_ROWS + _SAMPLE_LINES or lines * width > _MAX_CELLS:
-        raise too_large(file.name, f"{MAX_ROWS:,} rows and {_MAX_CELLS:,} cells")
-    above = islice(re.finditer(r"\r\n|\n|\r", file.text), layout.first_line)
-    body = file.text[max((end.end() for end in above), default=0) :]
+def read_cells(file: Text, layout: Layout, types: Mapping[int, Any], others: Any) -> pd.DataFrame:
+    """Every row from the first, indexed by line number. ValueError if a cell is not of its type."""
+    width = len(layout.header or layout.first_row)
+    most_rows = min(MAX_ROWS, _MAX_CELLS // width)
+    above = islice(re.finditer(rb"\r\n|\n|\r", file.content), layout.first_line)
+    body = memoryview(file.content)[max((end.end() for end in above), default=0) :]
+    # A first line of full width, so that pandas holds every row to it.
+    widest = layout.separator.join("x" * (width + 1)) + "\n"
     try:
         cells = pd.read_csv(
-            # A first line of full width, so that pandas holds every row to it.
-            io.BytesIO((layout.separator.join("x" * (width + 1)) + "\n" + body).encode()),
+            io.BytesIO(b"".join([widest.encode(), body])),
             sep=r"\s+" if layout.separator == " " else layout.separator,
             header=0,
             names=range(width + 1),
-            dtype=dict.fromkeys(as_text, object),
-            skipinitialspace=True,
+            nrows=most_rows + 1,
+            dtype={column: types.get(column, others) for column in range(width)} | {width: "S1"},
+            skipinitialspace=others is object,
             skip_blank_lines=False,
-            low_memory=False,
         )
     except pd.errors.ParserError as error:
         if match := re.search(r"in line (\d+), saw", str(error)):
@@ -107,11 +107,13 @@ def read_cells(file: Text, layout: Layout, as_text: Sequence[int]) -> pd.DataFra
         match = re.search(r"row (\d+)", str(error))
         line = layout.first_line + int(match[1]) if match else None
         raise BadFile(file.name, "A quotation mark is never closed.", line) from None
+    if len(cells) > most_rows:
+        raise too_large(file.name, f"{MAX_ROWS:,} rows and {_MAX_CELLS:,} cells")
     if not isinstance(cells.index, pd.RangeIndex):
         raise _too_many_cells(file, layout.first_line + 1)
     cells.index += layout.first_line + 1
-    if (line := cells[width].first_valid_index()) is not None:
-        raise _too_many_cells(file, line)
+    if (is_long := cells.pop(width).to_numpy().view("u1") > ord(" ")).any():
+        raise _too_many_cells(file, int(cells.index[is_long.argmax()]))
     _refuse_if_cut(file, layout, cells)
     return cells
 
@@ -123,7 +125,8 @@ def _too_many_cells(file: Text, line: int) -> BadFile:
 
 def _refuse_if_cut(file: Text, layout: Layout, cells: pd.DataFrame) -> None:
     """A download that broke off may end in the middle of a price."""
-    last = _cells(re.split(r"[\r\n]", file.text[-_SAMPLE_CHARACTERS:])[-1], layout.separator)
+    end = file.content[-_SAMPLE_BYTES:].decode(errors="ignore")
+    last = _cells(re.split(r"[\r\n]", end)[-1], layout.separator)
     if _values_in(last) and len(last) < len(layout.first_row) and layout.first_row[-1]:
         raise BadFile(file.name, "The file ends in the middle of this row.", int(cells.index[-1]))
 

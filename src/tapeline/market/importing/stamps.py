@@ -1,19 +1,20 @@
 """Times as files write them: epochs, ISO, dates in any order, and a clock in a second column."""
 
 import re
-from collections.abc import Callable
-from datetime import date, timedelta
-from typing import NamedTuple
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from dateutil import parser
+from numpy.typing import NDArray
 
 from tapeline.core.errors import quoted
-from tapeline.core.series import Times
+from tapeline.core.series import Floats, Times
 from tapeline.core.times import DAY_MS, EARLIEST_MS, LATEST_MS
 from tapeline.market.importing.options import BadFile, DateOrder, parse_offset
 
+Cells = NDArray[Any]
 CLOCK = re.compile(
     r"(\d\d?)(?:[:.]?(\d\d)(?:[:.]?(\d\d)(?:[.,](\d+))?)?)?\s*(?:([ap])\.?m\.?)?\s*"
     r"(z|utc|gmt|(?:utc|gmt)?\s*[+-]\d\d?(?::?\d\d)?)?",
@@ -27,10 +28,10 @@ _STAMP = re.compile(
     rf"|(?:\w+,? )?(?:\d\d?\w{{0,2}}\W?(?:{_MONTH})\w*|(?:{_MONTH})\w*\W+\d\d?\w{{0,2}})\W*\d\d.*)",
     re.IGNORECASE,
 )
-_CLOCK_STARTS = re.compile(r"[\sT_,]+(?=\d\d?:\d\d)|(?<=^\d{8})[\sT_-]?(?=\d{4})")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?e\+?\d+", re.IGNORECASE)
 _COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?")
 _SERIAL_OF_1970 = 25_569
+_NO_DATE = datetime(1, 1, 1, tzinfo=UTC)
 _UNKNOWN = np.iinfo(np.int64).min
 _ORDERS: tuple[DateOrder, DateOrder] = ("day_first", "month_first")
 
@@ -59,91 +60,101 @@ def is_epoch(cell: str) -> bool:
 
 
 def read_stamps(
-    name: str, times: pd.Series, clocks: pd.Series | None, told: DateOrder | None
+    name: str, lines: Times, times: Cells, clocks: Cells | None, told: DateOrder | None
 ) -> Stamps:
-    first = str(times.iloc[0]).strip()
-    if times.dtype == object and (rounded := times.iloc[:100].str.fullmatch(_ROUNDED)).any():
-        line = int(rounded.idxmax())
-        cause = f"A spreadsheet has rounded the time to {times[line]}. Use the original file."
-        raise BadFile(name, cause, line)
-    if times.dtype != object or is_epoch(first):
-        stamps = _epochs(pd.to_numeric(times, errors="coerce").to_numpy(float))
+    """The cells are integers or bytes of one width: an object for each would be the most work."""
+    first = text_of(times[0])
+    if times.dtype.kind == "i":
+        stamps = _epochs(times)
+    elif _ROUNDED.fullmatch(first):
+        cause = f"A spreadsheet has rounded the time to {first}. Use the original file."
+        raise BadFile(name, cause, int(lines[0]))
+    elif is_epoch(first):
+        stamps = _epochs(_as_numbers(times))
     elif is_serial(first) and clocks is None:
-        days = pd.to_numeric(times.str.replace(",", "."), errors="coerce").to_numpy(float)
-        seconds = np.rint((days - _SERIAL_OF_1970) * 86_400)
+        seconds = np.rint((_as_numbers(times) - _SERIAL_OF_1970) * 86_400)
         stamps = Stamps(_epochs(seconds).wall, None)
     else:
-        stamps = (clocks is None and _iso(times, first)) or _written(name, times, clocks, told)
+        stamps = _written(name, lines, times, clocks, told)
     if (wrong := (stamps.wall < EARLIEST_MS) | (stamps.wall > LATEST_MS)).any():
         row = int(wrong.argmax())
-        cells = [column.iloc[row] for column in (times, clocks) if column is not None]
-        cause = f"{quoted(' '.join(map(str, cells)))} is not a time between 1900 and 2100."
-        raise BadFile(name, cause, int(times.index[row]))
+        cell = " ".join(text_of(column[row]) for column in (times, clocks) if column is not None)
+        raise BadFile(name, f"{quoted(cell)} is not a time from 1900 to 2100.", int(lines[row]))
     return stamps
 
 
-def _epochs(values: np.ndarray) -> Stamps:
+def text_of(cell: object) -> str:
+    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip(
+        " ',\xa0"
+    )
+
+
+def _as_numbers(cells: Cells) -> Floats:
+    numbers = (text_of(cell).replace(",", ".") for cell in cells.tolist())
+    return np.array([float(n) if re.fullmatch(r"\d+\.?\d*", n) else np.inf for n in numbers])
+
+
+def _epochs(values: Cells) -> Stamps:
     """Seconds, milliseconds, microseconds or nanoseconds, each told by its size."""
-    per_ms = np.array([1e-3, 1, 1e3, 1e6])[np.searchsorted([5e9, 5e12, 5e15], np.abs(values))]
-    ms = np.nan_to_num(np.rint(values / per_ms), nan=2 * LATEST_MS).clip(-(2**62), 2**62)
+    per_ms = np.array([1e-3, 1, 1e3, 1e6])[np.searchsorted([5e9, 5e12, 5e15], values)]
+    ms = np.rint(values / per_ms).clip(2 * EARLIEST_MS, 2 * LATEST_MS)
     return Stamps(ms.astype(np.int64), np.zeros(len(ms), np.int64), is_epoch=True)
 
 
-def _iso(times: pd.Series, first: str) -> Stamps | None:
-    """pandas reads ISO 8601 with one offset throughout many times faster than `_written`."""
-    if not re.match(r"\d{4}-\d\d", first):
-        return None
-    try:
-        parsed = pd.to_datetime(times, format="ISO8601").dt
-    except ValueError:
-        return None
-    wall = parsed.tz_localize(None).to_numpy("M8[ms]").astype(np.int64)
-    if parsed.tz is None:
-        return Stamps(wall, None)
-    return Stamps(wall, np.full(len(wall), _ms(parsed.tz.utcoffset(None))))
-
-
 def _written(
-    name: str, times: pd.Series, clocks: pd.Series | None, told: DateOrder | None
+    name: str, lines: Times, times: Cells, clocks: Cells | None, told: DateOrder | None
 ) -> Stamps:
-    if clocks is None:
-        halves = [[*_CLOCK_STARTS.split(cell.strip()[:80], 1), "00:00"] for cell in times]
-        dates, clocks = (pd.Series([h[at] for h in halves], dtype=object) for at in (0, 1))
-    else:
-        dates = times
-        # A clock that was a number has lost its zeros: 93000 is 09:30:00.
-        if clocks.str.isdigit().all():
-            clocks = clocks.str.zfill(6 if clocks.str.len().max() > 4 else 4)
-    in_day, offsets = _each(clocks.fillna(""), _clock).T
-    is_stated = offsets != _UNKNOWN
-    if is_stated.any() and not (is_stated | (in_day == _UNKNOWN)).all():
-        line = int(times.index[is_stated.argmin()])
+    dates, clocks = _halves(times) if clocks is None else (times, clocks)
+    clock_codes, clock_cells = _distinct(clocks)
+    if all(cell.isdigit() for cell in clock_cells):  # A number loses its zeros: 93000 is 09:30:00.
+        width = 6 if max(map(len, clock_cells)) > 4 else 4
+        clock_cells = [cell.zfill(width) for cell in clock_cells]
+    in_day, offsets = np.array([*map(_clock, clock_cells)], np.int64).T[:, clock_codes]
+    is_stated, is_known = offsets != _UNKNOWN, in_day != _UNKNOWN
+    if is_stated.any() and (is_bare := is_known & ~is_stated).any():
+        line = int(lines[is_bare.argmax()])
         raise BadFile(name, "This time has no zone, while others have one.", line)
-    readings = {}
-    for order in [told] if told else _ORDERS:
-        days = _each(dates, lambda cell, order=order: _day(cell, order))  # type: ignore[misc]
-        readings[order] = np.where(
-            (days == _UNKNOWN) | (in_day == _UNKNOWN), _UNKNOWN, days + in_day
-        )
-    wall, decided = next(iter(readings.values())), None
-    if not told and (readings["day_first"] != readings["month_first"]).any():
-        decided = _date_order(name, times, readings)
-        wall = readings[decided]
+    date_codes, date_cells = _distinct(dates)
+    days = {order: [_day(cell, order) for cell in date_cells] for order in _ORDERS}
+
+    def reading(order: DateOrder) -> Times:
+        starts = np.array(days[order], np.int64)[date_codes]
+        return np.where(is_known & (starts != _UNKNOWN), starts + in_day, _UNKNOWN)
+
+    decided = None
+    if not told and days["day_first"] != days["month_first"]:
+        decided = _date_order(name, lines, times, {order: reading(order) for order in _ORDERS})
+    wall = reading(told or decided or "day_first")
     return Stamps(wall, offsets if is_stated.any() else None, date_order=decided)
 
 
-def _each(cells: pd.Series, read: Callable[[str], object]) -> Times:
-    """A file has few distinct dates and clocks, so each is read once."""
-    codes, distinct = cells.factorize()
-    values: Times = np.array([read(cell.strip(" '\xa0")[:80]) for cell in distinct], np.int64)[
-        codes
-    ]
-    return values
+def _halves(times: Cells) -> tuple[Cells, Cells]:
+    """Each cell's date, and its clock."""
+    if re.match(r"\d{8}", text_of(times[0])):
+        times = np.strings.lstrip(times, b" '")
+        cuts = np.full(len(times), 8)
+    else:
+        colons = np.strings.find(times, b":")
+        cuts = np.max([np.strings.rfind(times, mark, 0, colons) for mark in (b" ", b"T")], axis=0)
+        cuts = np.where(colons < 0, times.itemsize, cuts)
+    return np.strings.slice(times, 0, cuts), np.strings.slice(times, cuts, times.itemsize)
+
+
+def _distinct(cells: Cells) -> tuple[Times, list[str]]:
+    """A file has few distinct dates and clocks, so each is read once. Told apart 8 bytes a time."""
+    words = -(-max(int(np.strings.str_len(cells).max()), 1) // 8)
+    codes = np.zeros(len(cells), np.int64)
+    for word in cells.astype(f"S{8 * words}").view(np.int64).reshape(-1, words).T:
+        word_codes, kinds = pd.factorize(word)
+        codes = pd.factorize(codes * len(kinds) + word_codes)[0] if codes.any() else word_codes
+    examples = np.empty(codes.max() + 1, np.intp)
+    examples[codes] = np.arange(len(cells))
+    return codes, [text_of(cell) for cell in cells[examples].tolist()]
 
 
 def _clock(cell: str) -> tuple[int, int]:
     """Milliseconds into the day, and the offset from UTC."""
-    match = CLOCK.fullmatch(cell)
+    match = CLOCK.fullmatch(cell.lstrip("T_- ") or "0")
     if not match:
         return _UNKNOWN, _UNKNOWN
     hour, minute, second = (int(part or 0) for part in match.group(1, 2, 3))
@@ -165,7 +176,7 @@ def _day(cell: str, order: DateOrder) -> int:
                 year = last if len(match[3]) == 4 else last + (1900 if last >= 70 else 2000)
                 day = date(year, *((second, first) if order == "day_first" else (first, second)))
         elif is_stamp(cell) and not is_epoch(cell):
-            day = parser.parse(cell, default=pd.Timestamp(1, 1, 1).to_pydatetime()).date()
+            day = parser.parse(cell, default=_NO_DATE).date()
         else:
             return _UNKNOWN
     except (ValueError, OverflowError):
@@ -173,7 +184,9 @@ def _day(cell: str, order: DateOrder) -> int:
     return _ms(day - date(1970, 1, 1))
 
 
-def _date_order(name: str, times: pd.Series, readings: dict[DateOrder, Times]) -> DateOrder:
+def _date_order(
+    name: str, lines: Times, times: Cells, readings: dict[DateOrder, Times]
+) -> DateOrder:
     """The reading with no impossible date; else the one that is in order; else the unbroken one."""
     one, other = sorted(readings, key=lambda order: int((readings[order] == _UNKNOWN).sum()))
     if (readings[other] == _UNKNOWN).any():
@@ -190,9 +203,9 @@ def _date_order(name: str, times: pd.Series, readings: dict[DateOrder, Times]) -
     row = int((readings[one] != readings[other]).argmax())
     raise BadFile(
         name,
-        f"{quoted(times.iloc[row])} could have the day or the month first, and nothing in the "
+        f"{quoted(text_of(times[row]))} could have the day or the month first, and nothing in the "
         "file decides it. Say which: --day-first or --month-first, or `date_order` over REST.",
-        int(times.index[row]),
+        int(lines[row]),
     )
 
 
