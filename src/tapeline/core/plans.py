@@ -13,7 +13,7 @@ from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso, parse_span
 Limit = NonNegativeInt | None
 """None is no limit."""
 Concurrent = Literal["heavy_calls", "waits", "runs", "streams"]
-Countable = Concurrent | Literal["alerts", "run_bars"]
+Countable = Concurrent | Literal["alerts", "run_bars", "run_events", "run_settings"]
 
 _NOUNS: dict[Countable, str] = {
     "heavy_calls": "heavy calls at once",
@@ -22,6 +22,8 @@ _NOUNS: dict[Countable, str] = {
     "streams": "open streams",
     "alerts": "alerts",
     "run_bars": "bars in a run",
+    "run_events": "events in a run",
+    "run_settings": "settings in a sweep",
 }
 _RETRY_S: dict[Countable, int] = {"heavy_calls": 1, "waits": 1, "runs": 5, "streams": 30}
 
@@ -52,6 +54,8 @@ class Plan:
     waits: Limit = None
     runs: Limit = None
     run_bars: Limit = None
+    run_events: Limit = None
+    run_settings: Limit = None
     alerts: Limit = None
     streams: Limit = None
     families: tuple[str, ...] | None = None
