@@ -1,17 +1,28 @@
 """Runs any registered indicator on any bars."""
 
+import re
+
 import numpy as np
 
 from tapeline.core.calendar import ALWAYS_OPEN
 from tapeline.core.interval import HOUR
 from tapeline.core.series import Series
 from tapeline.indicators import INDICATORS, Frame
+from tapeline.indicators.chart_names import choose
 
 NAMES = sorted({indicator.name for indicator in INDICATORS.values()})
 
 
 def run(name, bars, *inputs, interval=HOUR, calendar=ALWAYS_OPEN, **params):
     return INDICATORS[name].configure(params).compute(Frame(bars, interval, calendar), *inputs)
+
+
+def output(call, bars, interval=HOUR):
+    """One output, from a call like `macd(close, 5, 13).signal`."""
+    call, name = re.fullmatch(r"(\w+(?:\(.*\))?)\.?(\w*)", call).groups()
+    chosen, frame = choose(call), Frame(bars, interval)
+    results = chosen.setup.compute(frame, *([frame.source(chosen.source)] if chosen.source else ()))
+    return results[name or chosen.setup.indicator.main]
 
 
 def on(name, *inputs, **params):

@@ -83,12 +83,17 @@ class Chosen(NamedTuple):
     setup: Setup
     params: Mapping[str, Any]
     """Under these tools' names, with defaults filled in."""
+    defaults: Mapping[str, Any]
     source: str | None = None
     """The series that it runs on, if not its usual one."""
 
-    def spanning(self, bars: int) -> "Chosen":
+    @property
+    def spans_the_chart(self) -> bool:
         """A profile with no range of its own covers the bars that are shown."""
-        if self.params.get("range_bars", 0) is not None:
+        return self.params.get("range_bars", 0) is None
+
+    def spanning(self, bars: int) -> "Chosen":
+        if not self.spans_the_chart:
             return self
         setup = self.setup.indicator.configure({**self.setup.params, "range_bars": max(bars, 1)})
         return self._replace(setup=setup)
@@ -123,7 +128,8 @@ def choose(item: object) -> Chosen:
     ours = zip(known.indicator.params, values.values(), strict=True)
     setup = known.indicator.configure({param.name: value for param, value in ours})
     is_usual = not inputs or source == inputs[0].default
-    return Chosen(key, known.name, setup, values, None if is_usual else source)
+    defaults = {param.name: param.default for param in known.params}
+    return Chosen(key, known.name, setup, values, defaults, None if is_usual else source)
 
 
 def choose_all(items: Sequence[object]) -> list[Chosen]:

@@ -10,6 +10,7 @@ from tapeline.core.series import Floats
 
 Height = str | float
 Color = Literal["up", "down", "neutral", "gold", "blue", "light_blue", "purple", "orange"]
+Size = Literal["small", "medium", "large"]
 
 
 class Line(NamedTuple):
@@ -17,10 +18,12 @@ class Line(NamedTuple):
     """Or a name in `SOURCES`."""
     label: str
     color: Color | None = None
-    style: Literal["line", "steps", "dots"] = "line"
+    style: Literal["line", "thin", "steps", "dots"] = "line"
     """Steps are levels: one is not joined to the next."""
     shift: int = 0
     """Bars to the right of the bar on which the value is known; negative is to the left."""
+    by_trend: bool = False
+    """Coloured by the signal `up`, and broken where that changes."""
 
 
 class Fill(NamedTuple):
@@ -32,6 +35,7 @@ class Fill(NamedTuple):
     color_below: Color | None = None
     """Where the first is below the second."""
     shift: int = 0
+    opacity: float = 0.12
 
 
 class Histogram(NamedTuple):
@@ -47,6 +51,7 @@ class Dots(NamedTuple):
     color: Color
     decorative: bool = False
     """It shows a state on most bars, and is not listed among the signals."""
+    size: Size = "medium"
 
 
 class Divergence(NamedTuple):
@@ -71,6 +76,8 @@ class Drawing(NamedTuple):
     divergences: tuple[Divergence, ...] = ()
     levels: tuple[float, ...] = ()
     y_range: tuple[float, float] | None = None
+    candles: bool = False
+    """Its open, high, low and close are drawn in place of the bars."""
 
 
 class ProfileBar(NamedTuple):

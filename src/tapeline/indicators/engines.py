@@ -1,12 +1,15 @@
 """TA-Lib and numba, loaded when first needed: each takes a good part of a second."""
 
+import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _STEPS_BEFORE_COMPILING = 30_000
+_thread = threading.local()
 
 
 class _TaLib:
@@ -34,6 +37,7 @@ def kernel(loop: Loop) -> Loop:
     @wraps(loop)
     def run(*arguments: Any) -> Any:
         nonlocal steps, current
+        _thread.ran_kernel = True
         if current is loop:
             steps += arguments[0] if isinstance(arguments[0], int) else len(arguments[0])
             if steps > _STEPS_BEFORE_COMPILING:
@@ -43,3 +47,9 @@ def kernel(loop: Loop) -> Loop:
         return current(*arguments)
 
     return cast(Loop, run)
+
+
+def watching_kernels(job: Callable[[], T]) -> tuple[T, bool]:
+    """The job's result, and whether it ran a kernel."""
+    _thread.ran_kernel = False
+    return job(), _thread.ran_kernel

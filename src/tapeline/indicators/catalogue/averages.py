@@ -2,13 +2,15 @@
 
 from math import isqrt
 
+import numpy as np
+
 from tapeline.core.series import Floats
 from tapeline.indicators import rolling
 from tapeline.indicators.drawing import Drawing, lines, overlay
 from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import CLOSE, Indicator
 from tapeline.indicators.memory import Memory, exponential, wilder, window
-from tapeline.indicators.params import MAX_SCANNED_PERIOD, number, period
+from tapeline.indicators.params import MAX_SCANNED_PERIOD, flag, number, period
 from tapeline.indicators.rolling import ratio, shifted, total
 
 Indicator(
@@ -69,7 +71,7 @@ def hma(source: Floats, period: int) -> Floats:
     return rolling.wma(lagless, isqrt(period))
 
 
-Indicator(
+@Indicator(
     "alma",
     "Arnaud Legoux moving average",
     inputs=CLOSE,
@@ -77,10 +79,20 @@ Indicator(
         period(9, 1, MAX_SCANNED_PERIOD),
         number("offset", 0.85, 0, 1),
         number("sigma", 6, 0.01, 30),
+        flag("floor", False),
     ),
     memory=lambda period, *_: window(period),
     drawing=overlay("ALMA"),
-)(lambda source, period, offset, sigma: ta.ALMA(source, period, sigma, offset))
+)
+def alma(source: Floats, period: int, offset: float, sigma: float, floor: bool) -> Floats:
+    peak = offset * (period - 1)
+    weights = np.exp(
+        -0.5 * ((np.arange(period) - (int(peak) if floor else peak)) * sigma / period) ** 2
+    )
+    result = np.full(len(source), np.nan)
+    if len(source) >= period:
+        result[period - 1 :] = np.correlate(source, weights / weights.sum())
+    return result
 
 
 @Indicator(

@@ -4,7 +4,7 @@ import numpy as np
 
 from tapeline.core.series import Floats
 from tapeline.indicators.catalogue.volatility import atr, atr_memory, donchian
-from tapeline.indicators.drawing import Dots, Drawing, Fill, Line, lines
+from tapeline.indicators.drawing import Dots, Drawing, Fill, Line, Size, lines
 from tapeline.indicators.engines import kernel, ta
 from tapeline.indicators.indicator import HLC, OHLC, Indicator
 from tapeline.indicators.logic import TIE, at_least, order, turns_true
@@ -20,11 +20,9 @@ def trend_signals(up: Floats) -> tuple[Floats, ...]:
     return up, down, turns_true(up), turns_true(down)
 
 
-def trend_drawing(line: Line) -> Drawing:
-    at = line.output
-    states = Dots("up", at, "up", decorative=True), Dots("down", at, "down", decorative=True)
-    flips = Dots("flip_up", at, "up"), Dots("flip_down", at, "down")
-    return Drawing(overlay=True, lines=(line,), dots=states + flips)
+def trend_drawing(line: Line, size: Size = "medium") -> Drawing:
+    flips = (Dots(f"flip_{way}", line.output, way, size=size) for way in ("up", "down"))
+    return Drawing(overlay=True, lines=(line._replace(by_trend=True),), dots=tuple(flips))
 
 
 def directional_movement(high: Floats, low: Floats) -> tuple[Floats, Floats]:
@@ -68,11 +66,11 @@ def _ichimoku_drawing(_tenkan: int, kijun: int, _senkou: int, shift: int | None)
         overlay=True,
         lines=(
             *lines(tenkan="Tenkan", kijun="Kijun"),
-            Line("lead_a", "Senkou A", "up", shift=shift),
-            Line("lead_b", "Senkou B", "down", shift=shift),
-            Line("close", "Chikou", "neutral", shift=-shift),
+            Line("lead_a", "Senkou A", "up", "thin", shift=shift),
+            Line("lead_b", "Senkou B", "down", "thin", shift=shift),
+            Line("close", "Chikou", "neutral", "thin", shift=-shift),
         ),
-        fills=(Fill("lead_a", "lead_b", "up", "down", shift),),
+        fills=(Fill("lead_a", "lead_b", "up", "down", shift, 0.18),),
     )
 
 
@@ -137,7 +135,7 @@ def _parabolic(
     ),
     signals=TREND_SIGNALS,
     memory=lag(2) + UNBOUNDED,
-    drawing=trend_drawing(Line("value", "SAR", style="dots")),
+    drawing=trend_drawing(Line("value", "SAR", style="dots"), "small"),
 )
 def sar(
     high: Floats, low: Floats, close: Floats, start: float, step: float, maximum: float
@@ -171,7 +169,7 @@ def _trailing_bands(close: Floats, uppers: Floats, lowers: Floats) -> tuple[Floa
     params=(period(10), number("multiplier", 3, 0.01, 100, "mult", "factor")),
     signals=TREND_SIGNALS,
     memory=lambda period, _: atr_memory(period) + lag(1) + UNBOUNDED,
-    drawing=trend_drawing(Line("value", "Supertrend", style="dots")),
+    drawing=trend_drawing(Line("value", "Supertrend")),
 )
 def supertrend(
     high: Floats, low: Floats, close: Floats, period: int, multiplier: float
@@ -190,7 +188,7 @@ def supertrend(
     signals=TREND_SIGNALS,
     # A tie between open and close is judged to 1e-9, so the seed must weigh far less.
     memory=decay(0.5) + decay(0.5) + lag(1),
-    drawing=trend_drawing(Line("close", "HA Close", style="dots")),
+    drawing=trend_drawing(Line("close", "HA Close", style="dots"), "small")._replace(candles=True),
 )
 def heikin_ashi(*prices: Floats) -> tuple[Floats, ...]:
     opens, high, low, close = ta.HA(*prices)

@@ -12,7 +12,7 @@ from tapeline.core.times import iso
 from tapeline.indicators.market_types import TYPES, MarketIndicator, read_indicators
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Symbol, Timeframe, checked
-from tapeline.operations.indicator_values import compute_settled
+from tapeline.operations.indicator_values import check_plan, compute_settled, read_warm
 from tapeline.operations.registry import Call, operation
 
 MAX_ROWS = 1000
@@ -67,6 +67,7 @@ class MarketIndicatorsArguments(Arguments):
 )
 async def get_market_indicators(call: Call, args: MarketIndicatorsArguments) -> dict[str, Any]:
     """Indicator values on one market's closed candles, newest first, fully warmed up."""
+    check_plan(call, args.timeframe, (), until_ms=args.as_of, count=args.limit)
     instrument = (await call.parts[Symbols].resolve(args.symbol, call.account)).instrument
     answer: dict[str, Any] = {
         "status": "ok",
@@ -85,9 +86,11 @@ async def get_market_indicators(call: Call, args: MarketIndicatorsArguments) -> 
         return answer | {"data": {"indicators": {}}, "unavailable": unavailable}
     # The same bars whatever the limit, so that values agree to the last digit.
     setups = [one.setup for one in args.indicators]
-    warm, computed = await compute_settled(
-        call, instrument, args.timeframe, setups, count=MAX_ROWS, as_of_ms=args.as_of
+    memories = (setup.memory for setup in setups)
+    warm = await read_warm(
+        call, instrument, args.timeframe, memories, count=MAX_ROWS, as_of_ms=args.as_of
     )
+    computed = await compute_settled(call, warm, setups)
     warm = warm.showing(args.limit)
     bars, newest_first = warm.shown, slice(None, -args.limit - 1, -1)
 
