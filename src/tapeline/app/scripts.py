@@ -16,6 +16,5 @@ BUILDERS: Builders = {
     Scripts: lambda p: Scripts(p[Library], p[Compute]),
     Loader: Loader,
     Scanner: lambda p: Scanner(p[Symbols], p[Loader], p[Compute]),
-    BuiltInLists: lambda _: BuiltInLists(),
     Watchlists: lambda p: Watchlists(p[Database], p[Clock], p[Symbols], p[BuiltInLists]),
 }

@@ -15,8 +15,10 @@ class Probe(NamedTuple):
     family: str
     ask: Callable[[Network, Settings], Awaitable[str]]
     """Says in a few words what came back, or raises `UpstreamError`."""
+    needs: str | None = None
+    """The setting without which it is not asked."""
 
 
 def declared_probes() -> list[Probe]:
-    modules = modules_of("tapeline.sources")
+    modules = [*modules_of("tapeline.sources"), *modules_of("tapeline.sources.publishers")]
     return [probe for module in modules for probe in getattr(module, "PROBES", ())]

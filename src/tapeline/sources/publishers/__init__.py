@@ -1,0 +1,1 @@
+"""Upstreams that are not trading venues: a module for each, declaring what it publishes."""
