@@ -170,6 +170,8 @@ def test_daily_bars_have_a_date_but_no_hours():
     assert_array_equal(values_of("weekday", bars, DAY, new_york), [0, 1])
     with pytest.raises(TapelineError, match="intraday"):
         values_of('in_session("09:30-10:00")', bars, DAY)
+    with pytest.raises(TapelineError, match="at most 30m"):
+        values_of('session("09:30-10:00").high', BARS)
 
 
 def test_unbounded_functions_count_from_the_origin_on_warm_inputs():

@@ -3,7 +3,7 @@ import pytest
 import talib
 from numpy.testing import assert_allclose
 
-from tapeline.research.watchlists import Watchlists
+from tapeline.market.demand import Demand
 from tests.support.bars import ms, random_bars
 from tests.support.server import eventually
 
@@ -154,7 +154,7 @@ def test_watchlists_keep_ids_and_belong_to_an_account(database_url, server):
     assert [each["symbols"] for each in lists] == [saved["symbols"]]
     members = server.call("list_instruments", watchlist="my coins")["instruments"]
     assert [each["short"] for each in members] == ["ETH", "BTC"]
-    assert server.run(lambda parts: parts[Watchlists].demand()) == set(saved["symbols"])
+    assert server.run(lambda parts: parts[Demand].ids()) == set(saved["symbols"])
     assert "No watchlist" in server.user("bob").refusal("scan_markets", watchlist="my coins")
     assert server.call("save_watchlist", name="my coins", symbols=[])["deleted"]
     assert "No watchlist" in server.refusal("scan_markets", watchlist="my coins")

@@ -8,6 +8,8 @@ from tapeline.core.calendar import ALWAYS_OPEN
 from tapeline.core.interval import Interval
 from tapeline.core.resample import resample
 from tapeline.language import Inputs, compile_script, evaluate
+from tests.support.bars import random_bars
+from tests.support.shared import real_bars
 
 HOUR = Interval.parse("1h")
 
@@ -165,3 +167,15 @@ def values_of(source, bars, interval=HOUR, calendar=ALWAYS_OPEN, *, catalogue=No
 
 def fired(values):
     return np.flatnonzero(values == 1).tolist()
+
+
+def _real(name, other, interval):
+    return real_bars(name, interval), real_bars(other, interval), Interval.parse(interval)
+
+
+MARKETS = {
+    "seeded": lambda: (random_bars(8000), random_bars(8000, seed=1), HOUR),
+    "BTC": lambda: _real("binance_BTCUSDT_1h", "binance_ETHUSDT_1h", "1h"),
+    "PEPE": lambda: _real("binance_PEPEUSDT_1h", "binance_BTCUSDT_1h", "1h"),
+}
+"""Bars, another market's for `of`, and their interval."""

@@ -2,7 +2,8 @@
 
 from tapeline.core.clock import Clock
 from tapeline.core.compute import Compute
-from tapeline.core.parts import Builders
+from tapeline.core.parts import Builders, Job, Parts
+from tapeline.market.demand import Demand
 from tapeline.market.symbols import Symbols
 from tapeline.research.library import Library
 from tapeline.research.loader import Loader
@@ -11,6 +12,12 @@ from tapeline.research.scripts import Scripts
 from tapeline.research.watchlists import BuiltInLists, Watchlists
 from tapeline.store.database import Database
 
+
+async def _record_watchlists(parts: Parts) -> None:
+    parts[Demand].provide("watchlists", parts[Watchlists].demand)
+
+
+JOBS: list[Job] = [_record_watchlists]
 BUILDERS: Builders = {
     Library: lambda p: Library(p[Database], p[Clock]),
     Scripts: lambda p: Scripts(p[Library], p[Compute]),

@@ -9,6 +9,7 @@ import numpy as np
 
 from tapeline.core.calendar import wall_clock
 from tapeline.core.errors import TapelineError, quoted
+from tapeline.core.interval import Interval
 from tapeline.core.series import Flags, Floats, Times
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from tapeline.indicators import Memory
@@ -47,11 +48,11 @@ class Hours(NamedTuple):
 
     def locate(self, inputs: Inputs) -> tuple[Flags, Times]:
         """Whether each bar opens within these hours, and the day on which they last began."""
-        if not inputs.interval.is_intraday:
+        if not inputs.interval.is_intraday or inputs.interval.ms > self.length_ms:
             raise TapelineError(
                 "invalid_timeframe",
-                f"The script names a session's hours, which {inputs.interval} bars do not have. "
-                "Use an intraday timeframe.",
+                f"The script names a session's hours, and {inputs.interval} bars do not fit in "
+                f"them. Use an intraday timeframe of at most {Interval.of_ms(self.length_ms)}.",
             )
         local = wall_clock(inputs.bars.time, self.zone or inputs.calendar.zone)
         days, into = np.divmod(local - self.start_ms, DAY_MS)

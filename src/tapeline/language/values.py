@@ -116,9 +116,13 @@ def causal(value: Value, what: str) -> Node:
 
 
 def condition(value: Value, what: str = "This") -> Node:
+    if isinstance(value, Record) and "found" in value.names:
+        value = value.part("found")  # of a candle pattern or a pivot
     result = operand(value, what)
     if result.kind == "number":
-        fix = "Compare it with something: `x > 0`."
+        parts = value.names if isinstance(value, Record) and len(value.names) > 1 else ()
+        named = f" Or name an output: {', '.join(f'.{name}' for name in parts)}." if parts else ""
+        fix = f"Compare it with something: `x > 0`.{named}"
         raise Mistake("bad_type", f"{what} must be a condition, not a number.", fix)
     return result if result.kind == "condition" else apply(Op.UNEQUAL, result, constant(0))
 

@@ -1,4 +1,4 @@
-"""`list_instruments`."""
+"""Finding instruments and watchlists."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from tapeline.market.directory import Directory
 from tapeline.market.fetching import BARS
 from tapeline.market.search import best_first, display_name, gather_instruments, is_crypto
 from tapeline.market.symbols import Symbols
-from tapeline.operations.arguments import Paged
+from tapeline.operations.arguments import Arguments, Paged
 from tapeline.operations.registry import Call, operation
-from tapeline.research.watchlists import Watchlist, Watchlists
+from tapeline.research.watchlists import MOST_MEMBERS, Watchlist, Watchlists
 from tapeline.store import series as stored
 from tapeline.store.database import Database
 
@@ -50,7 +50,11 @@ async def list_instruments(call: Call, args: InstrumentsArguments) -> dict[str, 
     listed, failed = await gather_instruments(directory, sources, text)
     if venue in ("", "FILE"):
         listed += (await directory.files(call.account)).values()
-    lists = [] if args.cursor or venue or args.category else await _watchlists(call, text)
+    lists = (
+        []
+        if args.cursor or venue or args.category
+        else await _watchlists(call, text, _MEMBERS_SHOWN)
+    )
     has_own_list = any("symbols" in each for each in lists)
     if failed and not listed and not has_own_list and len(failed) == len(sources):
         raise next(iter(failed.values()))
@@ -61,6 +65,12 @@ async def list_instruments(call: Call, args: InstrumentsArguments) -> dict[str, 
     if failed:
         answer |= {"partial": True, "errors": {name: e.message for name, e in failed.items()}}
     return answer
+
+
+@operation(route="GET /v1/watchlists", scope="market:read", example={})
+async def list_watchlists(call: Call, args: Arguments) -> dict[str, Any]:
+    """Your watchlists with their symbols, and the names of the built-in ones."""
+    return {"data": await _watchlists(call, "", MOST_MEMBERS), "next_cursor": None}
 
 
 def known_venue(call: Call, text: str) -> str:
@@ -74,10 +84,10 @@ def known_venue(call: Call, text: str) -> str:
     return venue
 
 
-async def _watchlists(call: Call, text: str) -> list[dict[str, Any]]:
+async def _watchlists(call: Call, text: str, most: int) -> list[dict[str, Any]]:
     watchlists = call.parts[Watchlists]
     saved = await watchlists.saved(call.account)
-    rows = [_watchlist_row(each, _MEMBERS_SHOWN) for each in saved.values()]
+    rows = [_watchlist_row(each, most) for each in saved.values()]
     rows += [
         {"name": name, "built_in": True, "description": each.description}
         for name, each in watchlists.built_in.items()

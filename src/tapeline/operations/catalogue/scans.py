@@ -119,9 +119,11 @@ async def scan_markets(call: Call, args: ScanArguments) -> dict[str, Any]:
 )
 async def save_watchlist(call: Call, args: WatchlistArguments) -> dict[str, Any]:
     """Save or replace a named list of symbols for scans, runs and alerts. No symbols deletes it."""
-    saved = await call.parts[Watchlists].save(call.account, args.name, args.symbols)
+    watchlists = call.parts[Watchlists]
+    before = await watchlists.saved(call.account)
+    saved = await watchlists.save(call.account, args.name, args.symbols)
     answer = {"name": saved.name, "count": len(saved.members), "symbols": list(saved.members)}
-    return answer if saved.members else answer | {"deleted": True}
+    return answer if saved.members else answer | {"deleted": saved.name in before}
 
 
 async def _universe(call: Call, args: ScanArguments) -> tuple[Sequence[str], dict[str, Any]]:

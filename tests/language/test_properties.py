@@ -1,0 +1,69 @@
+"""What holds for any script: no later bar matters, and no earlier one beyond its warm-up."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tapeline.language import Latest, compile_script, evaluate
+from tests.support.bars import random_bars
+from tests.support.scripts import MARKETS, ScriptMaker, inputs_for, outputs_of
+
+SEEDS = range(60)
+
+
+@pytest.mark.parametrize("market", MARKETS)
+def test_removing_later_bars_changes_no_earlier_value(market):
+    bars, other, interval = MARKETS[market]()
+    bars = bars.last(1200)
+    known = 0
+    for seed in SEEDS:
+        source = ScriptMaker(seed, symbols=("OTHER",)).definition()
+        script = compile_script(source)
+
+        def run(count, script=script):
+            # The other market and the longer timeframe are cut at the same instant.
+            symbols = {"OTHER": other.between(bars.time[0], bars.available[count - 1])}
+            inputs = inputs_for(script.needs, bars.take(slice(count)), interval, symbols=symbols)
+            return evaluate(script.nodes(), inputs)
+
+        whole = run(len(bars))
+        known += all(np.isfinite(values[-1]) for values in whole)
+        for count in np.random.default_rng(seed).integers(1, len(bars), 4):
+            for cut, full in zip(run(count), whole, strict=True):
+                assert_allclose(cut, full[:count], rtol=1e-12, err_msg=source)
+    assert known > 0.8 * len(SEEDS)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_the_latest_rows_of_many_markets_are_those_of_each_whole_series(rows):
+    markets = [random_bars(400, seed=count).last(count) for count in (0, 1, 2, 5, 19, 300, 400)]
+    sources = [ScriptMaker(seed).definition() for seed in SEEDS]
+    sources += [
+        "isnan(close[2])[1]",
+        "1",
+        "close[15][15][15]",
+        "x = cum(close - open)\nx + close - open",
+    ]
+    for source in sources:
+        script = compile_script(source)
+        nodes = list(script.nodes())
+        found = Latest(nodes, rows).run([inputs_for(script.needs, bars) for bars in markets])
+        for index, bars in enumerate(markets):
+            whole = evaluate(nodes, inputs_for(script.needs, bars))
+            expected = [np.append([np.nan] * rows, values)[-rows:] for values in whole]
+            assert_array_equal(found[:, index], expected, source)
+
+
+def test_a_missing_bar_is_forgotten_once_the_warm_up_has_passed():
+    bars = random_bars(4000)
+    holed = bars.take(np.arange(len(bars)))
+    for column in holed.columns.values():
+        column[100] = np.nan
+    for seed in SEEDS:
+        source = ScriptMaker(seed, timeframes=(), unbounded=False).definition()
+        script = compile_script(source)
+        clean, after = (outputs_of(script, inputs_for(script.needs, b)) for b in (bars, holed))
+        settled = 101 + script.needs.bars.window.to_load(inputs_for(script.needs, bars).interval)
+        assert settled < len(bars)
+        for name, values in clean.items():
+            assert_allclose(after[name][settled:], values[settled:], rtol=1e-8, err_msg=source)
