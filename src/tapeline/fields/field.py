@@ -117,6 +117,10 @@ class Field:
     """Arguments for its routes' examples, beyond or in place of the usual target."""
     history_example: Mapping[str, Any] = field(default_factory=dict)
     script_columns: tuple[str, ...] = ()
+    closes_with_bar: bool = False
+    """Made from bars, so a script sees a row on the bar that it closes with."""
+    plan_step: Interval | None = None
+    """The step by which a plan judges its history, if it has no timeframe."""
     main_columns: tuple[str, ...] = ()
     """What the summary and `detail=compact` hold; every number if none is named."""
     flows: tuple[str, ...] = ()

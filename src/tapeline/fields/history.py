@@ -75,6 +75,8 @@ async def field_history(
         read(None, start_ms, end_ms), read(LEAD_ROWS, EARLIEST_MS, start_ms)
     )
     rows = Series.joined([lead.series, reading.series])
+    if field.closes_with_bar:
+        rows = Series(rows.time, rows.available - 1, rows.columns)
     return Reading(rows, reading.provenance if len(reading.series) else lead.provenance)
 
 

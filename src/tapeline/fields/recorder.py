@@ -29,8 +29,6 @@ from tapeline.store.series import Holding, SeriesKey
 
 log = logging.getLogger(__name__)
 
-MAX_TARGETS = 120
-"""For each recording, so that it leaves most of a venue's rate limit to callers."""
 ASKED_FOR_MS = WEEK_MS
 _PREFIX = "recorded:"
 _EARLY_MS = 5000
@@ -50,6 +48,8 @@ class Recording:
     follow: Callable[[Parts, str], Coroutine[Any, Any, None]] | None = None
     """For a stream: runs for as long as the target is wanted, and calls `Recorder.keep`."""
     every_s: int = 60
+    max_targets: int = 120
+    """So that it leaves most of a venue's rate limit to callers. The latest asked for come first."""
     targets_of: Callable[[Instrument], Iterable[str]] = lambda _: ()
     """What to record for an instrument that a watchlist or an alert holds."""
 
@@ -245,7 +245,7 @@ class Recorder:
         for one in _RECORDINGS.values():
             keys = [key for key in recent if key == one.key(key.target)]
             keys += [one.key(target) for each in watched for target in one.targets_of(each)]
-            wanted |= dict.fromkeys(list(dict.fromkeys(keys))[:MAX_TARGETS], one)
+            wanted |= dict.fromkeys(list(dict.fromkeys(keys))[:one.max_targets], one)
         return wanted
 
     async def _follow(self, wanted: dict[SeriesKey, Recording]) -> None:

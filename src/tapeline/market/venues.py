@@ -1,62 +1,97 @@
-"""The same pair on the other venues, for figures that are added up across them."""
+"""The same pair on every venue, for figures that are added up across them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
 
-from tapeline.core.errors import TapelineError
+from tapeline.core.errors import TapelineError, UpstreamError
 from tapeline.core.instrument import Instrument
 from tapeline.market import names
-from tapeline.market.directory import Directory
+from tapeline.market.directory import Directory, Listing
 from tapeline.market.symbols import Resolved, Symbols
 from tapeline.sources.source import Source
 
 T = TypeVar("T")
+Market = Literal["all", "spot", "futures"]
 PATIENCE_S = 4
 """How long the venues that an answer can do without are waited for."""
+_KINDS = {"all": ("spot", "perpetual"), "spot": ("spot",), "futures": ("perpetual",)}
+
+
+@dataclass(slots=True)
+class Answers(Generic[T]):
+    given: dict[Instrument, T] = field(default_factory=dict)
+    """The symbol's own market or venue first, then in the operator's order."""
+    failed: dict[str, TapelineError] = field(default_factory=dict)
+    """By market, or by source if its listing failed."""
 
 
 class Venues:
     def __init__(self, directory: Directory, symbols: Symbols) -> None:
         self._directory, self._symbols = directory, symbols
-        self._by_asset: dict[str, tuple[object, dict[str, list[Instrument]]]] = {}
+        self._by_asset: dict[str, tuple[Listing, dict[str, list[Instrument]]]] = {}
 
-    async def ask_others(
-        self, resolved: Resolved, ask: Callable[[Instrument], Awaitable[T]]
-    ) -> tuple[dict[Instrument, T], dict[str, str]]:
-        """Ask each source's market for the same pair; say why those that are left out are.
+    async def ask(
+        self, resolved: Resolved, market: Market, ask: Callable[[Instrument], Awaitable[T]]
+    ) -> Answers[T]:
+        """Ask each of the pair's markets at once. The first is waited for, the others a while.
 
         A bare pair reaches every venue. One with a venue stays there, where spot has a perpetual.
         """
-        own = resolved.instrument
-        if own.kind not in ("spot", "perpetual"):
-            return {}, {}
-        symbols = self._symbols
-        sources = symbols.crypto_sources if resolved.is_bare else symbols.sources_of(own.venue)
-        given: dict[Instrument, T] = {}
-        left_out: dict[str, str] = {}
+        own, kinds = resolved.instrument, _KINDS[market]
+        answers: Answers[T] = Answers()
 
-        async def ask_source(source: Source) -> None:
+        async def ask_source(source: Source) -> Answers[T]:
+            mine: Answers[T] = Answers()
             name = source.name
             try:
-                async with asyncio.timeout(PATIENCE_S):
-                    for market in await self.same_pair(source, own):
-                        if market.id != own.id:
-                            name = market.id
-                            given[market] = await ask(market)
-            except TimeoutError:
-                left_out[name] = f"No answer within {PATIENCE_S} s; it is still being fetched."
+                found = await self._same_pair(source, own)
+                for instrument in (each for each in found if each.kind in kinds):
+                    name = asking[source] = instrument.id
+                    mine.given[instrument] = await ask(instrument)
             except TapelineError as error:
-                left_out[name] = error.message
+                mine.failed[name] = error
+            return mine
 
-        await asyncio.gather(*map(ask_source, sources))
-        return dict(sorted(given.items(), key=lambda item: item[0].id)), left_out
+        asking: dict[Source, str] = {}
+        tasks = {s: asyncio.create_task(ask_source(s)) for s in self._sources(resolved, market)}
+        try:
+            if tasks:
+                await asyncio.wait(tasks.values(), timeout=PATIENCE_S)
+            for source, task in tasks.items():
+                if answers.given and not task.done():
+                    message = f"No answer within {PATIENCE_S} s; it is still being fetched."
+                    late = UpstreamError("data_not_ready", message, retry_after_s=5)
+                    answers.failed[asking.get(source, source.name)] = late
+                else:
+                    mine = await task
+                    answers.given |= mine.given
+                    answers.failed |= mine.failed
+        finally:
+            for task in tasks.values():
+                task.cancel()
+        return answers
 
-    async def same_pair(self, source: Source, instrument: Instrument) -> Sequence[Instrument]:
+    def _sources(self, resolved: Resolved, market: Market) -> list[Source]:
+        own, symbols = resolved.instrument, self._symbols
+        if own.kind not in _KINDS["all"]:
+            return []
+        sources = symbols.crypto_sources if resolved.is_bare else symbols.sources_of(own.venue)
+        unwanted = {"spot": True, "futures": False}.get(market, "neither")
+        return sorted(
+            (source for source in sources if source.lists_perpetuals != unwanted),
+            key=lambda source: (source.name != own.source, source.venue != own.venue),
+        )
+
+    async def _same_pair(self, source: Source, instrument: Instrument) -> Sequence[Instrument]:
         """The source's spot market and perpetual for the pair.
 
         A perpetual in any dollar stands for a dollar pair, since few venues have more than one.
         """
+        is_own = source.name == instrument.source
+        if is_own and source.lists_perpetuals is not None:
+            return [instrument]
         listing = await self._directory.listing(source, optional=True)
         indexed, by_asset = self._by_asset.get(source.name, (None, {}))
         if indexed is not listing:
@@ -74,4 +109,4 @@ class Venues:
                 for market in markets
                 if market.kind == "perpetual" and market.quote == quote
             ][:1]
-        return found
+        return sorted(found, key=lambda market: market.id != instrument.id)

@@ -12,7 +12,10 @@ from tapeline.core.series import PRICE_COLUMNS, Series
 from tapeline.core.table import Column, rounded
 from tapeline.core.times import HOUR_MS
 from tapeline.fields.field import Query, Reading, Unavailable, declare
-from tapeline.fields.volumes import pair_bars
+from tapeline.fields.venues.bars import held_bars, read_bars
+from tapeline.fields.venues.lineup import Held, line_up, ratio
+from tapeline.market.reading import Bars
+from tapeline.market.venues import Answers, Venues
 from tapeline.market.bars import BarReader
 
 _CHANGE_WINDOWS = tuple(map(Interval.parse, ("1m", "5m", "15m", "30m", "1h", "4h", "1d", "1w")))
@@ -34,36 +37,51 @@ _VOLUMES = tuple(
     takes=("live",),
     main_columns=(*PRICE_COLUMNS, "volume"),
     flows=_VOLUMES,
+    closes_with_bar=True,
     script_columns=(*PRICE_COLUMNS, *_VOLUMES),
 )
 async def klines(query: Query) -> Reading:
+    resolved, own = query.symbol, query.symbol.instrument
+    read: dict[Instrument, Bars] = {}
+
+    async def ask(market: Instrument) -> Held:
+        read[market] = await read_bars(query, market)
+        return held_bars(read[market])
+
     # With a venue named, the volume is that one market's, as its own chart shows it.
-    pair = await pair_bars(query, across_markets=query.symbol.is_bare)
-    bars = pair.reference.series
-    columns = {name: bars[name] for name in PRICE_COLUMNS}
-    groups = {
-        "": pair.markets,
-        "_spot": pair.of_kind(futures=False),
-        "_futures": pair.of_kind(futures=True),
-    }
-    for suffix, markets in groups.items():
-        volume, bought = pair.total("volume", markets), pair.total("buy_volume", markets)
+    if resolved.is_bare and own.kind in ("spot", "perpetual"):
+        answers = await query.parts[Venues].ask(resolved, "all", ask)
+    else:
+        answers = Answers({own: await ask(own)})
+    if own not in answers.given:
+        raise answers.failed.get(own.id) or answers.failed[own.source]
+    pair, bars = line_up(query, answers, query.interval.ms, anchor=own, are_flows=True), read[own]
+    columns = {name: pair.rows[name] for name in PRICE_COLUMNS}
+    spot, futures = pair.of_kind(futures=False), pair.of_kind(futures=True)
+    for suffix, markets in (("", pair), ("_spot", spot), ("_futures", futures)):
+        volume, bought = markets.total("volume"), markets.total("buy_volume")
         columns[f"volume{suffix}"] = volume
         columns[f"buy_volume{suffix}"] = bought
         columns[f"sell_volume{suffix}"] = volume - bought
-    provenance = pair.provenance()
-    sided = [market for market in pair.markets if "buy_volume" in market.series.columns]
-    if 0 < len(sided) < len(pair.markets):
+    provenance = bars.provenance()
+    if len(pair.markets) > 1:
+        provenance["venues"] = list(dict.fromkeys(market.venue for market in pair.markets))
+        provenance["volume_from"] = [market.id for market in pair.markets]
+    if pair.left_out:
+        provenance["left_out"] = pair.left_out
+    if resolved.passed_over:
+        provenance["passed_over"] = resolved.passed_over
+    sided = pair.only(m for m, held in pair.markets.items() if "buy_volume" in held.rows.columns)
+    if 0 < len(sided.markets) < len(pair.markets):
         # The totals are unknown, yet the share on the venues that do tell is worth having.
-        with np.errstate(invalid="ignore"):
-            columns["buy_ratio"] = pair.total("buy_volume", sided) / pair.total("volume", sided)
-        provenance["buy_ratio_from"] = [market.instrument.id for market in sided]
+        columns["buy_ratio"] = ratio(sided.total("buy_volume"), sided.total("volume"))
+        provenance["buy_ratio_from"] = [market.id for market in sided.markets]
     flags: dict[str, Column] = {
-        "is_closed": pair.is_closed,
-        "is_volume_estimated": [False] * len(bars),
+        "is_closed": np.arange(len(pair)) < len(pair) - bars.forming,
+        "is_volume_estimated": [False] * len(pair),
     }
-    series = Series(bars.time, bars.available, columns)
-    return Reading(series, provenance, flags, pair.valid_until_ms)
+    series = Series(pair.rows.time, pair.rows.available, columns)
+    return Reading(series, provenance, flags, pair.valid_until_ms(query.at_ms))
 
 
 @declare(
