@@ -72,6 +72,15 @@ class Reading:
     """Columns for scripts alone, such as numbers that the answer nests."""
 
 
+def why_empty(provenance: Mapping[str, Any]) -> str:
+    """What to tell a caller whose window has no rows."""
+    if "note" in provenance or "recorded_since" not in provenance:
+        return str(provenance.get("note", "No rows in this window."))
+    began = f"began at {since}" if (since := provenance["recorded_since"]) else "begins now"
+    stopped = provenance.get("recorder", "")
+    return f"No rows here. Its history is this server's recording, which {began}. {stopped}".strip()
+
+
 class Unavailable(Exception):
     """The field has no answer here, and nothing failed."""
 
@@ -87,6 +96,7 @@ class Asked(NamedTuple):
     """The asset or series, in upper case."""
     options: Mapping[str, Any]
     is_history: bool
+    is_script: bool = False
 
 
 Reader = Callable[[Query], Awaitable[Reading]]

@@ -47,7 +47,7 @@ async def field_history(
         timeframe = max(timeframe, field.finest_chosen)
     target = (series or "").strip().upper() if field.target == "series" else instrument.asset
     options = {name: "all" if name == "market" else None for name in field.takes}
-    for problem in field.check(Asked(target, options, True)) if field.check else ():
+    for problem in field.check(Asked(target, options, True, True)) if field.check else ():
         if field.target == "series":
             raise InvalidArguments([problem])
         return _nothing(Unavailable("not_applicable", problem.message))

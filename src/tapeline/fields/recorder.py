@@ -5,13 +5,15 @@ A target is recorded while a watchlist or an alert holds it, and for a week afte
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
 
+from tapeline.core.caller import OWNER
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError, UpstreamError
 from tapeline.core.instrument import Instrument
@@ -22,6 +24,9 @@ from tapeline.core.settings import Settings
 from tapeline.core.tasks import SharedTasks
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, iso
 from tapeline.fields.field import catalogue
+from tapeline.market.demand import Demand
+from tapeline.market.symbols import Symbols
+from tapeline.market.venues import Venues
 from tapeline.store import series as stored
 from tapeline.store.database import Database
 from tapeline.store.leases import Lease
@@ -36,7 +41,6 @@ _EARLY_MS = 5000
 _MEASURE_EVERY_MS = 10 * MINUTE_MS
 
 Take = Callable[[Parts, str], Awaitable[Series]]
-Watched = Callable[[Parts], Awaitable[Iterable[Instrument]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +53,7 @@ class Recording:
     """For a stream: runs for as long as the target is wanted, and calls `Recorder.keep`."""
     every_s: int = 60
     max_targets: int = 120
-    """So that it leaves most of a venue's rate limit to callers. The latest asked for come first."""
+    """So that it leaves most of a venue's rate limit to callers. Those asked for come first."""
     targets_of: Callable[[Instrument], Iterable[str]] = lambda _: ()
     """What to record for an instrument that a watchlist or an alert holds."""
 
@@ -82,9 +86,6 @@ class Recorded(NamedTuple):
         said: dict[str, Any] = {"recorded_since": self.since_ms and iso(self.since_ms)}
         if len(self.rows):
             said["as_of"] = iso(self.rows.available[-1])
-        else:
-            since = f"began at {iso(self.since_ms)}" if self.since_ms else "begins now"
-            said["note"] = f"Its history is what this server has recorded, which {since}."
         if self.stopped:
             said["recorder"] = self.stopped
         if self.failure:
@@ -94,8 +95,8 @@ class Recorded(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, parts: Parts, watched: Sequence[Watched] = ()) -> None:
-        self._parts, self._watched = parts, watched
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
         self._database, self._clock = parts[Database], parts[Clock]
         self._settings = parts[Settings]
         self._tasks = SharedTasks()
@@ -240,13 +241,23 @@ class Recorder:
         asked = {key: each.notes.get("asked_ms", 0) for key, each in held.items()}
         since_ms = self._clock.now_ms() - ASKED_FOR_MS
         recent = sorted((key for key in asked if asked[key] > since_ms), key=lambda k: -asked[k])
-        watched = [each for watch in self._watched for each in await watch(self._parts)]
+        watched = await self._watched()
         wanted: dict[SeriesKey, Recording] = {}
         for one in _RECORDINGS.values():
             keys = [key for key in recent if key == one.key(key.target)]
             keys += [one.key(target) for each in watched for target in one.targets_of(each)]
-            wanted |= dict.fromkeys(list(dict.fromkeys(keys))[:one.max_targets], one)
+            wanted |= dict.fromkeys(list(dict.fromkeys(keys))[: one.max_targets], one)
         return wanted
+
+    async def _watched(self) -> list[Instrument]:
+        """What watchlists and alerts hold, and the other market of each pair on its venue."""
+        found: list[Instrument] = []
+        for instrument_id in sorted(await self._parts[Demand].ids()):
+            if instrument_id.partition(":")[0] not in ("YAHOO", "FILE"):
+                with suppress(TapelineError):
+                    resolved = await self._parts[Symbols].resolve(instrument_id, OWNER)
+                    found += await self._parts[Venues].markets(resolved, "all")
+        return found
 
     async def _follow(self, wanted: dict[SeriesKey, Recording]) -> None:
         ended = [key for key, task in self._streams.items() if key not in wanted or task.done()]

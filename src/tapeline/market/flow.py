@@ -47,7 +47,9 @@ class FlowReader:
 
     def flow(self, instrument: Instrument) -> Flow[Any]:
         if not self.serves(instrument):
-            raise TapelineError("invalid_symbol", f"{instrument.id} is not a crypto venue's market.")
+            raise TapelineError(
+                "invalid_symbol", f"{instrument.id} is not a crypto venue's market."
+            )
         return self._flows[instrument.source]
 
     async def book(self, instrument: Instrument) -> Book:
@@ -84,7 +86,9 @@ class FlowReader:
             instrument, interval
         )
         end_ms = min(end_ms, self._clock.now_ms() // interval.ms * interval.ms)
-        return await self._read(instrument, state, str(interval), feed, start_ms, end_ms, interval.ms)
+        return await self._read(
+            instrument, state, str(interval), feed, start_ms, end_ms, interval.ms
+        )
 
     async def liquidations(self, instrument: Instrument, start_ms: int, end_ms: int) -> Loaded:
         """Those that the venue lists on request. Others come only on a stream."""
@@ -132,7 +136,9 @@ class FlowReader:
 
         fetcher = None
         if feed:
-            oldest_ms = self._clock.now_ms() - feed.reach_ms if feed.reach_ms else FIRST_PERPETUAL_MS
+            oldest_ms = (
+                self._clock.now_ms() - feed.reach_ms if feed.reach_ms else FIRST_PERPETUAL_MS
+            )
             fetcher = Fetcher(page, feed.page_ms, oldest_ms, _RECHECK_MS)
         key = SeriesKey(dataset, instrument.id, interval)
         return await self._history.read(key, min(start_ms, end_ms), end_ms, fetcher)

@@ -27,6 +27,10 @@ class Answers(Generic[T]):
     """By market, or by source if its listing failed."""
 
 
+async def no_question(_: Instrument) -> None:
+    return
+
+
 class Venues:
     def __init__(self, directory: Directory, symbols: Symbols) -> None:
         self._directory, self._symbols = directory, symbols
@@ -72,6 +76,10 @@ class Venues:
             for task in tasks.values():
                 task.cancel()
         return answers
+
+    async def markets(self, resolved: Resolved, market: Market) -> list[Instrument]:
+        """Those on the venues whose listing can be had."""
+        return list((await self.ask(resolved, market, no_question)).given)
 
     def _sources(self, resolved: Resolved, market: Market) -> list[Source]:
         own, symbols = resolved.instrument, self._symbols

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from tapeline.core.errors import TapelineError, did_you_mean, quoted
 from tapeline.core.table import Later
 from tapeline.core.times import DAY_MS, LATEST_MS
-from tapeline.fields.field import Field, Query, Reading, Unavailable
+from tapeline.fields.field import Field, Query, Reading, Unavailable, why_empty
 from tapeline.operations import field_rows
 from tapeline.operations.dispatch import MAX_WAIT_S
 from tapeline.operations.registry import Call
@@ -83,7 +83,7 @@ async def _read(one: Wanted, form: Form) -> Outcome:
     except (Unavailable, TapelineError) as outcome:
         return outcome
     if isinstance(reading, Reading) and not len(reading.series):
-        return Unavailable("no_data", reading.provenance.get("note", "No rows in this window."))
+        return Unavailable("no_data", why_empty(reading.provenance))
     return reading
 
 
@@ -158,7 +158,8 @@ def _add_reading(answer: dict[str, Any], one: Wanted, reading: Reading, form: Fo
         answer.setdefault("summary", {})[one.key] = summary
     answer.setdefault("provenance", {})[one.key] = reading.provenance
     if reading.provenance.get("stale"):
-        answer.setdefault("warnings", []).append(f"{one.key} is stale: its source did not answer.")
+        reason = reading.provenance.get("stale_cause", {}).get("reason", "")
+        answer.setdefault("warnings", []).append(f"{one.key} is stale. {reason}".strip())
     if is_paged:
         step = {"step": one.query.timeframe and str(one.query.timeframe)}
         answer["ranges"][one.key] = Later(lambda: step | table.covered())

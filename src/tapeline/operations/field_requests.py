@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field as Described
 
@@ -51,6 +51,9 @@ _Span = Annotated[int, checked(lambda text, _: parse_span(text))]
 
 
 class FieldRequest(Arguments):
+    page_rows: ClassVar[int] = POINT_BUDGET
+    """How many rows a history gives if no count is named."""
+
     symbol: Annotated[
         Annotated[str, Described(min_length=1, max_length=400)] | None,
         Described(description="BTCUSDT, AAPL or VENUE:TICKER; up to 10 with commas"),
@@ -167,7 +170,11 @@ class FieldRequest(Arguments):
 
 
 async def read_fields(call: Call, request: FieldRequest) -> dict[str, Any]:
-    choices, symbols = request.choices(), await _resolve(call, request.symbols)
+    plan, asked = call.caller.plan, request.choices()
+    choices = [choice for choice in asked if plan.has_family(choice.field.family)]
+    if not choices:
+        plan.check_family(asked[0].field.family)
+    symbols = await _resolve(call, request.symbols)
     found = [each for each in symbols.values() if isinstance(each, Resolved)]
     chosen = request.timeframe or await _choose_timeframe(call, request, choices, found)
     wanted = []
@@ -184,11 +191,14 @@ async def read_fields(call: Call, request: FieldRequest) -> dict[str, Any]:
             wanted.append(one._replace(key=key, scope=f"symbol:{label}", failure=failure))
     window = None
     if request.is_history:
-        from_ms = request.from_ms
-        if request.last is not None:
-            from_ms = min(one.query.start_ms for one in wanted)
-        window = {"since_ms": from_ms, "until_ms": request.to_ms}
+        from_ms = min(one.query.start_ms for one in wanted)
+        window = {
+            "since_ms": None if from_ms == EARLIEST_MS else from_ms,
+            "until_ms": request.to_ms,
+        }
     answer = await envelope(call, wanted, request.form(), window)
+    if len(choices) < len(asked):
+        answer["out_of_plan_fields"] = [one.field.name for one in asked if one not in choices]
     if request.model_fields_set.intersection(("last", "since", "until")):
         call.valid_until_ms = 0  # A relative window moves with the clock.
     if len(request.symbols) > 1:
@@ -242,7 +252,25 @@ def _wanted(
         elif timeframe:
             ends_ms -= ends_ms % STEPS[-1].ms
         start_ms = max(EARLIEST_MS, ends_ms - request.last)
-    rows = min(POINT_BUDGET, field.ceiling) if history and count is True else int(count)
+    rows = min(request.page_rows, field.ceiling) if history and count is True else int(count)
+    plan = call.caller.plan
+    if plan.history or plan.rows:
+        step, now_ms = timeframe or field.plan_step, call.now_ms()
+        if count is True:
+            rows = min(rows, plan.rows.get(field.name, rows))
+        since_ms = None if start_ms == EARLIEST_MS else start_ms
+        if request.last is not None:
+            since_ms = _ends_ms(call, request) - request.last
+        plan.check_history(
+            step,
+            now_ms,
+            since_ms=since_ms,
+            until_ms=_ends_ms(call, request),
+            count=int(count),
+            field_name=field.name,
+        )
+        if history and since_ms is None:  # A window with no start has the plan's, and says so.
+            start_ms = plan.earliest_ms(step, now_ms, field.name)
     query = Query(
         call.parts,
         call.account,
@@ -279,6 +307,9 @@ async def _choose_timeframe(
         oldest_ms = ends_ms if from_ms is None else from_ms
         finest = await call.parts[BarReader].finest_interval(resolved.instrument, oldest_ms)
         steps = [step for step in steps if finest.divides(step)] or [finest]
+    if from_ms is not None:
+        plan, now_ms = call.caller.plan, call.now_ms()
+        steps = [step for step in steps if plan.earliest_ms(step, now_ms) <= from_ms] or steps
     if from_ms is None:
         fitting = [step for step in steps if step >= HOUR]
     else:

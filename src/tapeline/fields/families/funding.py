@@ -26,7 +26,7 @@ from tapeline.fields.venues.lineup import (
 from tapeline.fields.venues.open_interest import open_interest_weights, weigh
 from tapeline.market.flow import FlowReader
 from tapeline.market.venues import Answers
-from tapeline.sources.flow.flow import NextFunding
+from tapeline.sources.flow.flow import NextFunding, sums_at
 
 _PERIOD = Interval.parse("8h")
 _HALF_PERIOD = Interval.parse("4h")
@@ -120,7 +120,7 @@ async def _weights_if_several(query: Query) -> dict[Instrument, Series]:
 def _per_period(paid: Series) -> Series:
     """What was paid in each period that ended with a settlement, dated at the period's start."""
     starts, places = np.unique((paid.time - 1) // _PERIOD.ms * _PERIOD.ms, return_inverse=True)
-    rates = np.bincount(places, paid["rate"], len(starts)) * 1.0
+    rates = sums_at(places, paid["rate"], len(starts))
     rows = Series(starts, starts + _PERIOD.ms, {"rate": rates})
     return rows.take(np.isin(rows.available, paid.time))
 
@@ -128,9 +128,9 @@ def _per_period(paid: Series) -> Series:
 async def _weigh_by_volume(query: Query, lineup: Lineup) -> tuple[Lineup, dict[Instrument, Floats]]:
     """For periods older than the venues' open interest."""
     times = lineup.rows.time
-    bounds = {"start_ms": int(times[0]), "end_ms": int(times[-1]) + 1}
+    window = replace(query, count=None, start_ms=int(times[0]), end_ms=int(times[-1]) + 1)
     try:
-        bars = await market_bars(replace(query, timeframe=_PERIOD, count=None, **bounds), "futures")
+        bars = await market_bars(replace(window, timeframe=_PERIOD), "futures")
     except TapelineError:
         bars = Answers()
     weights = {
@@ -166,7 +166,10 @@ async def funding_next(query: Query) -> Reading:
     times = np.array([fundings[0].time_ms])
     columns = {"estimated_rate_pct": 100 * rate, "apr_pct": 100 * _PERIODS_A_YEAR * rate}
     left_out = {name: error.message for name, error in answers.failed.items()}
-    said = market_provenance(answers.given, left_out) | {"as_of": iso(query.at_ms), "weighting": "oi"}
+    said = market_provenance(answers.given, left_out) | {
+        "as_of": iso(query.at_ms),
+        "weighting": "oi",
+    }
     return Reading(Series(times, times, columns), said, {"is_past": times <= query.at_ms})
 
 

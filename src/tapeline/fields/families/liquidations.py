@@ -11,10 +11,10 @@ from tapeline.core.errors import UpstreamError
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import MINUTE
 from tapeline.core.ranges import Ranges
-from tapeline.core.series import Floats, Series, Times
+from tapeline.core.series import Flags, Floats, Series, Times
 from tapeline.core.times import HOUR_MS, SECOND_MS, iso
 from tapeline.fields.buckets import newest
-from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare
+from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare, why_empty
 from tapeline.fields.venues import heatmap
 from tapeline.fields.venues.bars import held_bars, read_bars
 from tapeline.fields.venues.events import LARGE_USD, merged_events, value_usd
@@ -29,7 +29,8 @@ from tapeline.fields.venues.lineup import (
     reach_back,
 )
 from tapeline.fields.venues.liquidations import Heard, liquidations_of
-from tapeline.market.venues import Answers
+from tapeline.market.venues import Answers, no_question
+from tapeline.sources.flow.flow import sums_at
 
 _SIDES = ("long_usd", "short_usd", "total_usd")
 _SIZES = ("big_count", "big_usd", "small_count", "small_usd")
@@ -73,7 +74,7 @@ async def liquidations_events(query: Query) -> Reading:
     rows = merged_events(query, tapes).last(count)
     failure = first_failure(heard.failure for heard in answers.given.values())
     left_out = {name: error.message for name, error in answers.failed.items()} | {
-        market.id: heard.failure.message if heard.failure else heard.said.get("note", "")
+        market.id: heard.failure.message if heard.failure else why_empty(heard.said)
         for market, heard in answers.given.items()
         if market not in tapes
     }
@@ -98,17 +99,15 @@ async def _buckets(query: Query) -> Lineup:
         async def load(start_ms: int, end_ms: int) -> Held:
             heard = await liquidations_of(query, market, start_ms, end_ms)
             first_ms = heard.coverage[0][0] if heard.coverage else end_ms
-            times = np.arange(-(-max(start_ms, first_ms - step_ms) // step_ms) * step_ms, end_ms, step_ms)
+            times = np.arange(
+                -(-max(start_ms, first_ms - step_ms) // step_ms) * step_ms, end_ms, step_ms
+            )
             rows = _sums(query, heard.rows, times, step_ms)
             coverage = _covered_ms(heard.coverage, times, step_ms) / step_ms
             rows = replace(rows, columns={**rows.columns, "coverage": coverage})
             is_over = rows.available <= (heard.coverage[-1][1] if heard.coverage else 0)
-            rows, said = rows.take((coverage >= _LEAST_COVERAGE) & is_over), dict(heard.said)
-            if len(rows):
-                said.pop("note", None)
-            elif heard.coverage:
-                said["note"] = f"It has no whole bucket here; its events begin at {iso(first_ms)}."
-            return Held(rows, heard.failure, first_ms, said=said)
+            rows = rows.take((coverage >= _LEAST_COVERAGE) & is_over)
+            return Held(rows, heard.failure, first_ms, said=heard.said)
 
         return await reach_back(query, step_ms, load)
 
@@ -119,7 +118,7 @@ def _sums(query: Query, events: Series, times: Times, step_ms: int) -> Series:
     events = events.between(times[0], times[-1] + step_ms) if len(times) else Series.empty()
     value, places = value_usd(query, events), times.searchsorted(events.time, side="right") - 1
     is_long, is_big = events["is_long"] == 1, value >= LARGE_USD
-    parts = {
+    parts: dict[str, Floats | Flags] = {
         "long_usd": value * is_long,
         "short_usd": value * ~is_long,
         "total_usd": value,
@@ -128,7 +127,7 @@ def _sums(query: Query, events: Series, times: Times, step_ms: int) -> Series:
         "small_count": ~is_big,
         "small_usd": value * ~is_big,
     }
-    sums = {name: np.bincount(places, part, len(times)) * 1.0 for name, part in parts.items()}
+    sums = {name: sums_at(places, part, len(times)) for name, part in parts.items()}
     return Series(times, times + step_ms, sums)
 
 
@@ -208,7 +207,7 @@ async def heatmap_clusters(query: Query) -> Reading:
         start_ms=query.start_ms - heatmap.LOOKBACK * query.interval.ms,
     )
     # One venue's perpetual: leverage is placed against its prices, and volume is only a weight.
-    listed = await ask_markets(query, "futures", _nothing)
+    listed = await ask_markets(query, "futures", no_question)
     failed = listed.failed
     for market in listed.given:
         try:
@@ -222,7 +221,3 @@ async def heatmap_clusters(query: Query) -> Reading:
         lineup = line_up(query, answers, query.interval.ms, anchor=market, are_flows=True)
         return lineup.reading(query, rows.columns, estimated=True)
     raise next(iter(failed.values()))
-
-
-async def _nothing(_: Instrument) -> None:
-    return

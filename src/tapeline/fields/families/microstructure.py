@@ -109,7 +109,9 @@ def _running_net(
     running: list[list[float] | None] = [None] * len(lineup)
     for row in range(len(lineup) - 1, -1, -1):
         start_ms, end_ms = lineup.rows.time[row], min(lineup.rows.available[row], at_ms + 1)
-        parts = {m: minutes.get(m, Series.empty()).between(start_ms, end_ms) for m in lineup.markets}
+        parts = {
+            m: minutes.get(m, Series.empty()).between(start_ms, end_ms) for m in lineup.markets
+        }
         if all(len(part) == -(-(end_ms - start_ms) // MINUTE_MS) for part in parts.values()):
             nets = [(2 * p["buy_volume"] - p["volume"]) * lineup.scale(m) for m, p in parts.items()]
             running[row] = rounded_array(np.round(np.sum(nets, axis=0).cumsum(), 8)).tolist()
@@ -149,7 +151,9 @@ async def trades_avg_size(query: Query) -> Reading:
     return lineup.reading(query, columns)
 
 
-def trade_columns(count: Floats, volume: Floats, bought: Floats, seconds: Floats) -> dict[str, Floats]:
+def trade_columns(
+    count: Floats, volume: Floats, bought: Floats, seconds: Floats
+) -> dict[str, Floats]:
     return {
         "trade_count": count,
         "volume": volume,
@@ -216,7 +220,9 @@ async def spread_interexchange(query: Query) -> Reading:
         return reading
     venues = np.array([market.venue.lower() for market in markets])
     each_venue = [
-        Table({"venue": [name] * len(own), "price": own, "premium_bps": 1e4 * (own / reference - 1)})
+        Table(
+            {"venue": [name] * len(own), "price": own, "premium_bps": 1e4 * (own / reference - 1)}
+        )
         for name, own in zip(venues.tolist(), prices, strict=True)
     ]
     reading.other_columns = {

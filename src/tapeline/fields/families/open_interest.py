@@ -142,7 +142,9 @@ async def _latest_change(query: Query) -> Reading:
         if max(abs(before.time - start), abs(now.time - end)) < MINUTE_MS // 2
     }
     left_out = {name: error.message for name, error in answers.failed.items()}
-    left_out |= {m.id: f"It has no reading from {iso(start[0])}." for m in answers.given if m not in markets}
+    left_out |= {
+        m.id: f"It has no reading from {iso(start[0])}." for m in answers.given if m not in markets
+    }
     lineup = Lineup(query.symbol.instrument, Series(end, end, {}), markets, left_out)
     columns = _change(lineup.total("oi"), lineup.total("before"))
     columns["window_s"] = (end - start) / SECOND_MS

@@ -82,7 +82,9 @@ async def orderbook(query: Query) -> Reading:
     reading.hidden = tuple(_SCRIPT_BANDS)
     if query.mode != "script":
         # A book that ends inside a band counts as far as it goes, so the band is then a floor.
-        tables = [Table(each | {"is_partial": reaches.min(axis=0) < b}) for b, each in bands.items()]
+        tables = [
+            Table(each | {"is_partial": reaches.min(axis=0) < b}) for b, each in bands.items()
+        ]
         ranges = list(zip(*(table.to_json() for table in tables), strict=True))
         reading.other_columns = {"ranges": ranges, **reading.other_columns}
     return reading

@@ -14,9 +14,9 @@ from tapeline.core.times import HOUR_MS
 from tapeline.fields.field import Query, Reading, Unavailable, declare
 from tapeline.fields.venues.bars import held_bars, read_bars
 from tapeline.fields.venues.lineup import Held, line_up, ratio
+from tapeline.market.bars import BarReader
 from tapeline.market.reading import Bars
 from tapeline.market.venues import Answers, Venues
-from tapeline.market.bars import BarReader
 
 _CHANGE_WINDOWS = tuple(map(Interval.parse, ("1m", "5m", "15m", "30m", "1h", "4h", "1d", "1w")))
 _BLOCK_MS = 4 * HOUR_MS

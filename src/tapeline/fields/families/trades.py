@@ -16,7 +16,7 @@ from tapeline.fields.venues.events import LARGE_USD, merged_events, value_usd
 from tapeline.fields.venues.lineup import ask_markets, first_failure, market_provenance
 from tapeline.market.flow import FlowReader
 from tapeline.market.venues import Market
-from tapeline.sources.flow.flow import MAX_TRADES
+from tapeline.sources.flow.flow import MAX_TRADES, sums_at
 
 _TRADES: dict[str, Any] = {
     "target": "symbol",
@@ -117,7 +117,7 @@ async def trades_kline_futures_seconds(query: Query) -> Reading:
     times = np.arange(start_ms, end_ms, SECOND_MS)
     fills, places = np.nan_to_num(rows["fills"], nan=1), (rows.time - start_ms) // SECOND_MS
     count, volume, bought = (
-        np.bincount(places, weights, len(times)) * 1.0
+        sums_at(places, weights, len(times))
         for weights in (fills, rows["quantity"], rows["quantity"] * rows["is_buy"])
     )
     columns = trade_columns(count, volume, bought, np.ones(len(times)))

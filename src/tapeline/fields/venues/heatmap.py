@@ -36,9 +36,13 @@ def clusters(bars: Series, count: int) -> Series:
         entries, volumes, extremes = inputs
         for first in range(0, count, _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
-            found = _strongest(entries[rows], volumes[rows], extremes[rows], shown["close"][rows], sign)
+            found = _strongest(
+                entries[rows], volumes[rows], extremes[rows], shown["close"][rows], sign
+            )
             columns[f"density_{side}"][rows], columns[f"dist_{side}_ratio"][rows] = found
-        columns[f"attraction_{side}"] = columns[f"density_{side}"] / columns[f"dist_{side}_ratio"] ** 2
+        columns[f"attraction_{side}"] = (
+            columns[f"density_{side}"] / columns[f"dist_{side}_ratio"] ** 2
+        )
     return Series(shown.time, shown.available, columns)
 
 

@@ -15,7 +15,7 @@ from tapeline.core.ranges import Ranges
 from tapeline.core.series import Floats, Series, Times
 from tapeline.core.times import MINUTE_MS, iso
 from tapeline.fields.buckets import closed_span
-from tapeline.fields.field import Query, Reading, Unavailable
+from tapeline.fields.field import Query, Reading, Unavailable, why_empty
 from tapeline.market import names
 from tapeline.market.flow import FIRST_PERPETUAL_MS, PUBLISHED_WITHIN_MS
 from tapeline.market.venues import Answers, Market, Venues
@@ -125,7 +125,7 @@ def in_usd(unit: Instrument, values: Floats) -> Floats:
 
 
 def ratio(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=below != 0)
+    return above / np.where(below == 0, np.nan, below)
 
 
 async def ask_markets(
@@ -160,7 +160,12 @@ async def reach_back(
         rows = held.rows.between(query.start_ms, end_ms).known_at(query.at_ms)
         is_cut = len(rows) and rows.time[0] <= start_ms and not held.failure
         has_older = is_cut or (held.first_ms is not None and held.first_ms < start_ms - step_ms)
-        if query.count is None or len(rows) >= query.count or not has_older or start_ms <= oldest_ms:
+        if (
+            query.count is None
+            or len(rows) >= query.count
+            or not has_older
+            or start_ms <= oldest_ms
+        ):
             return held._replace(rows=rows)
         start_ms -= max(end_ms - start_ms, step_ms)
 
@@ -184,8 +189,8 @@ def line_up(
     if not len(rows):
         if failure and not anchor:
             raise failure
-        notes = (held.said["note"] for held in given.values() if "note" in held.said)
-        raise Unavailable("no_data", next(notes, "No rows in this window."))
+        said = next((held.said for held in given.values() if held.said), {})
+        raise Unavailable("no_data", why_empty(said))
     markets = {}
     for market, held in given.items():
         aligned = held.rows if held.rows is rows else _aligned(held, rows, are_flows)
@@ -218,8 +223,11 @@ def _aligned(held: Held, anchor: Series, are_flows: bool) -> Series | str:
     """The market's rows at the anchor's times, or why it cannot take part."""
     rows, times = held.rows, anchor.time
     if not len(rows) or rows.time[0] > times[0] or rows.time[-1] < times[-1]:
-        why = held.failure.message if held.failure else held.said.get("note")
-        return why or "Its rows do not span these."
+        if held.failure:
+            return held.failure.message
+        if since := held.said.get("recorded_since"):
+            return f"Its rows, recorded since {since}, do not span these."
+        return "Its rows do not span these." if len(rows) else why_empty(held.said)
     if len(rows) == len(times) and (rows.time == times).all():
         return rows
     if any(start <= times[-1] and end > times[0] for start, end in held.unknown):

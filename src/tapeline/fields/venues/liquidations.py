@@ -1,6 +1,7 @@
 """A perpetual's liquidations, and the times for which they are all known."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
@@ -50,7 +51,8 @@ async def _follow(parts: Parts, target: str) -> None:
         async with aclosing(stream):
             while True:
                 with failures.parsing(target):
-                    rows = await asyncio.wait_for(anext(stream), _SILENCE_S)
+                    async with asyncio.timeout(_SILENCE_S):
+                        rows = await anext(stream)
                 heard_ms = clock.now_ms()
                 since_ms = since_ms or heard_ms
                 pending += [rows] if len(rows) else []
@@ -62,7 +64,7 @@ async def _follow(parts: Parts, target: str) -> None:
             await keep()
 
 
-def _perpetuals_of(*venues: str) -> Any:
+def _perpetuals_of(*venues: str) -> Callable[[Instrument], list[str]]:
     return lambda one: [one.id] if one.kind == "perpetual" and one.venue in venues else []
 
 

@@ -42,7 +42,9 @@ async def open_interest(parts: Parts, target: str) -> Series:
 
 async def market_states(query: Query, state: State, market: Instrument) -> Held:
     interval, reader = query.interval, query.parts[FlowReader]
-    is_recorded = state == "open_interest" and not reader.flow(market).open_interest(market, interval)
+    is_recorded = state == "open_interest" and not reader.flow(market).open_interest(
+        market, interval
+    )
 
     async def served(start_ms: int, end_ms: int) -> Held:
         loaded = await reader.states(state, market, interval, start_ms, end_ms)
@@ -52,7 +54,7 @@ async def market_states(query: Query, state: State, market: Instrument) -> Held:
     async def recorded(start_ms: int, end_ms: int) -> Held:
         found = await query.parts[Recorder].read(open_interest, market.id, start_ms, end_ms)
         rows = _at_bucket_ends(found.rows, interval)
-        return Held(rows, None, found.since_ms, said=found._replace(rows=rows).provenance())
+        return Held(rows, None, found.since_ms, said=found.provenance())
 
     return await reach_back(query, interval.ms, recorded if is_recorded else served)
 

@@ -131,6 +131,7 @@ def _rename_global(answer: dict[str, Any]) -> None:
 class _OneField(FieldRequest):
     field: ClassVar[Field]
     always_history: ClassVar[bool]
+    page_rows: ClassVar[int] = 100
 
     limit: int | None = None
     before_ms: Annotated[EpochMs | None, Described(description="Like until_ms, but exclusive")] = (
@@ -148,8 +149,7 @@ class _OneField(FieldRequest):
         return self.always_history or super().is_history
 
     def choices(self) -> Sequence[Choice]:
-        usual = min(100, self.field.ceiling) if self.is_history and self.field.counts else True
-        return [Choice(self.field, usual if self.limit is None else self.limit, self.timeframe)]
+        return [Choice(self.field, True if self.limit is None else self.limit, self.timeframe)]
 
     def form(self) -> Form:
         return Form(self.detail, self.fields or self.columns or (), self.order == "asc")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any
 
+import msgspec
 import numpy as np
 from aiolimiter import AsyncLimiter
 
@@ -109,7 +110,9 @@ class BinancePerpetualFlow(BinanceSpotFlow):
                 rows = await self.source.call(
                     routes[name], query | bounds | {"limit": _STATISTICS_PAGE}
                 )
-            return flow.states(rows, {"time": "timestamp", name: key}, interval, stamped_at_end=True)
+            return flow.states(
+                rows, {"time": "timestamp", name: key}, interval, stamped_at_end=True
+            )
 
         async def rows(start_ms: int, end_ms: int) -> Series:
             parts = await asyncio.gather(*(column(name, start_ms, end_ms) for name in routes))
@@ -126,11 +129,13 @@ class BinancePerpetualFlow(BinanceSpotFlow):
     async def liquidation_stream(self, instrument: Instrument) -> AsyncGenerator[Series, None]:
         # The mark price comes every three seconds, and shows that the socket still delivers.
         name = instrument.native.lower()
-        url = f"wss://fstream.binance.com/market/stream?streams={name}@forceOrder/{name}@markPrice"
-        async with self.source.upstream.socket(url) as socket:
+        async with self.source.upstream.socket("wss://fstream.binance.com/market/ws") as socket:
+            channels = [f"{name}@forceOrder", f"{name}@markPrice"]
+            await socket.send({"method": "SUBSCRIBE", "params": channels, "id": 1})
             async for frame in socket:
-                event = frame["data"]
-                yield _liquidations([event["o"]] if event["e"] == "forceOrder" else [])
+                event = msgspec.json.decode(frame)
+                if "e" in event:
+                    yield _liquidations([event["o"]] if event["e"] == "forceOrder" else [])
 
 
 def _trades(rows: Any) -> Series:

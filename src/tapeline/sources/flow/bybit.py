@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from hashlib import blake2b
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tapeline.core.instrument import Instrument
@@ -77,7 +78,9 @@ class BybitFlow(Flow[Venue]):
                 for row in listed
                 if (short := float(row["sellRatio"]))
             ]
-            return flow.states(pairs, {"time": 0, "account_ratio": 1}, interval, stamped_at_end=True)
+            return flow.states(
+                pairs, {"time": 0, "account_ratio": 1}, interval, stamped_at_end=True
+            )
 
         return Feed(rows, _PAGE * interval.ms) if interval in _PERIODS else None
 
@@ -92,7 +95,8 @@ class BybitFlow(Flow[Venue]):
             await socket.send({"op": "subscribe", "args": [f"allLiquidation.{instrument.native}"]})
             pinging = asyncio.create_task(ping())
             try:
-                async for frame in socket:
+                async for text in socket:
+                    frame = msgspec.json.decode(text)
                     if frame.get("success") is False:
                         raise ValueError("the subscription was refused")
                     yield _liquidations(frame["data"] if "topic" in frame else [])
@@ -102,7 +106,11 @@ class BybitFlow(Flow[Venue]):
 
 
 def _bounds(interval: Interval, start_ms: int, end_ms: int) -> dict[str, Any]:
-    return {"startTime": start_ms + interval.ms, "endTime": end_ms + interval.ms - 1, "limit": _PAGE}
+    return {
+        "startTime": start_ms + interval.ms,
+        "endTime": end_ms + interval.ms - 1,
+        "limit": _PAGE,
+    }
 
 
 def _one_side(row: Any) -> float:

@@ -90,6 +90,11 @@ class Flow(ABC, Generic[S]):
         raise NotImplementedError
 
 
+def sums_at(places: Times, values: Floats | Flags, count: int) -> Floats:
+    """For each of `count` places, the sum of the values that belong there."""
+    return np.bincount(places, values, count).astype(np.float64)
+
+
 def instant(value: Any) -> int:
     return int(_instants(np.array([int(value)]))[0])
 
@@ -111,7 +116,7 @@ def settlements(rows: Any, time: str, rate: str) -> Series:
         raise ValueError("not a funding rate")
     rounded = (_instants(times) + MINUTE_MS // 2) // MINUTE_MS * MINUTE_MS
     times, places = np.unique(rounded, return_inverse=True)
-    return Series(times, times, {"rate": np.bincount(places, columns["rate"], len(times)) * 1.0})
+    return Series(times, times, {"rate": sums_at(places, columns["rate"], len(times))})
 
 
 def states(rows: Any, layout: Layout, interval: Interval, *, stamped_at_end: bool) -> Series:
@@ -163,12 +168,12 @@ async def all_pages(
 
     A full page may stop between rows of one time, so that time is asked for again.
     """
-    pages = []
+    pages: list[Series] = []
     for _ in range(_MAX_PAGES):
         page, is_full = await ask(start_ms, end_ms)
         page = page.between(start_ms, end_ms)
         if not is_full:
-            return Series.joined(sorted(filter(len, [*pages, page]), key=lambda p: p.time[0]))
+            return Series.joined([page, *pages[::-1]] if newest_first else [*pages, page])
         edge = int(page.time[0 if newest_first else -1])
         whole: Flags = page.time != edge
         pages.append(page.take(whole) if whole.any() else page)

@@ -109,7 +109,11 @@ class OkxFlow(Flow[Venue]):
             times, columns = columns_of(rows, {"time": "ts", "price": "bkPx", "quantity": "sz"})
             columns["quantity"] *= size
             # A long is closed by a sale. `posSide` says only `net` for some accounts.
-            closed = flow.events(times, columns | {"is_long": flow.sides(rows, "side", "sell", "buy")})
+            closed = flow.events(
+                times, columns | {"is_long": flow.sides(rows, "side", "sell", "buy")}
+            )
             return closed, len(rows) >= _PAGE and bool(closed.time[0] >= start_ms)
 
-        return Feed(lambda a, b: flow.all_pages(page, a, b, newest_first=True), DAY_MS, 23 * HOUR_MS)
+        return Feed(
+            lambda a, b: flow.all_pages(page, a, b, newest_first=True), DAY_MS, 23 * HOUR_MS
+        )

@@ -24,7 +24,9 @@ class SimulatedFlow(Flow[Simulated]):
         ticks = np.unique(np.rint(np.geomspace(1, 0.15 * price / tick, 400)))
 
         def side(sign: int) -> Floats:
-            draws = uniform(f"{instrument.id} book {sign}", now_ms // 1000 * 1000 + np.arange(len(ticks)))
+            draws = uniform(
+                f"{instrument.id} book {sign}", now_ms // 1000 * 1000 + np.arange(len(ticks))
+            )
             quantity = (0.5 + draws) * profile.daily_turnover / price / 10_000
             prices = np.round(price + sign * ticks * tick, profile.price_decimals)
             return np.column_stack([prices, np.round(quantity, profile.volume_decimals)])
@@ -86,20 +88,26 @@ class SimulatedFlow(Flow[Simulated]):
     async def _minutes(self, instrument: Instrument, start_ms: int, end_ms: int) -> Series:
         return await self.source.bars(instrument, MINUTE, start_ms - MINUTE_MS, end_ms)
 
-    async def _events(self, instrument: Instrument, kind: str, times: Times, share: float) -> Series:
+    async def _events(
+        self, instrument: Instrument, kind: str, times: Times, share: float
+    ) -> Series:
         """At their minute's open, with a heavy tail around `share` of a day's turnover."""
         if not len(times):
             return Series.empty()
         bars = await self._minutes(instrument, int(times[0]), int(times[-1]) + 1)
         profile, prices = PROFILES[instrument.asset], bars["open"]
         prices = prices[bars.time.searchsorted(times, side="right") - 1]
-        value = share * profile.daily_turnover * np.exp(1.2 * shocks(f"{instrument.id} {kind}", times))
-        quantity = np.maximum(np.round(value / prices, profile.volume_decimals), instrument.lot or 0)
+        value = (
+            share * profile.daily_turnover * np.exp(1.2 * shocks(f"{instrument.id} {kind}", times))
+        )
+        quantity = np.maximum(
+            np.round(value / prices, profile.volume_decimals), instrument.lot or 0
+        )
         return Series(times, times, {"price": prices, "quantity": quantity})
 
 
 def _grid(start_ms: int, end_ms: int, step_ms: int) -> Times:
-    return np.arange(-(-max(start_ms, LISTED_MS) // step_ms) * step_ms, end_ms, step_ms, np.int64)
+    return np.arange(-(-max(start_ms, LISTED_MS) // step_ms) * step_ms, end_ms, step_ms)
 
 
 def _drift(name: str, times: Times) -> Floats:
