@@ -101,7 +101,7 @@ def buy_and_hold(tape: Tape, capital: float) -> Floats:
     return total
 
 
-def steps_per_year(tape: Tape, interval: Interval) -> tuple[float, str]:
+def steps_per_year(tape: Tape, interval: Interval, *, trusts_calendar: bool) -> tuple[float, str]:
     """What annualises the figures, and where it comes from.
 
     The calendar, unless the bars show otherwise: a file of stock hours, or a mix of markets.
@@ -111,7 +111,7 @@ def steps_per_year(tape: Tape, interval: Interval) -> tuple[float, str]:
     span_years = int(closes[-1] - closes[0]) / YEAR_MS
     if span_years >= _SHORTEST_ANNUALISED_YEARS:
         seen = (len(closes) - 1) / span_years
-        if not 0.85 < seen / expected < 1.15:
+        if abs(seen / expected - 1) > (0.15 if trusts_calendar else 0.01):
             return seen, "counted in the data"
     return expected, f"the {calendar.name} calendar"
 

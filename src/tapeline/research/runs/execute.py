@@ -1,0 +1,75 @@
+"""Does one run: load, compute by the script's kind, and describe."""
+
+from functools import partial, reduce
+from operator import or_
+
+from tapeline.core.compute import Compute
+from tapeline.core.parts import Parts
+from tapeline.language import Script
+from tapeline.research.runs.backtest import Backtester
+from tapeline.research.runs.data import RunData, load_data
+from tapeline.research.runs.outputs import definition_result, indicator_result
+from tapeline.research.runs.request import RunRequest
+from tapeline.research.runs.study import study_result
+from tapeline.research.runs.sweep import Sweep, combinations
+from tapeline.research.runs.work import Progress, Result
+from tapeline.research.scripts import Scripts
+
+
+async def execute(parts: Parts, account: str, request: RunRequest, progress: Progress) -> Result:
+    compute, scripts = parts[Compute], parts[Scripts]
+    grid = [request.settings | each for each in combinations(request.sweep)]
+    program = await scripts.compile(
+        account, source=request.source, settings=grid[0], uses=request.uses
+    )
+    script = program.script
+    variants = await scripts.compile_each(account, program, grid) if request.sweep else [script]
+    needs = reduce(or_, (each.needs for each in variants))
+    data = await load_data(parts, account, request, script, needs, progress)
+
+    def described(result: Result) -> Result:
+        said, warnings = data.described()
+        result.warnings += [*warnings, *(each.message for each in script.warnings)]
+        result.summary |= said | {"warnings": result.warnings}
+        result.layout["instruments"] = [each.id for each in data.instruments]
+        return result
+
+    if not request.sweep:
+        return await compute.run(lambda: described(_single(script, data, request, progress)))
+
+    def prepare() -> Sweep:
+        _require_inputs(script, data)
+        return Sweep(Backtester(data, request.terms), request.sweep, variants)
+
+    result = await (await compute.run(prepare)).run(compute, progress)
+    return await compute.run(partial(described, result))
+
+
+def _single(script: Script, data: RunData, request: RunRequest, progress: Progress) -> Result:
+    _require_inputs(script, data)
+    progress.reach("computing", 0)
+    if script.entries:
+        backtester = Backtester(data, request.terms)
+        return backtester.result(backtester.trade_script(script))
+    if script.study:
+        result = study_result(script.study, data.markets, request.most_events, progress)
+        named = (
+            name for name, each in script.events.items() if each.fires is script.study.events.fires
+        )
+        result.layout["events"][0][0] = next(named, "signal")
+        return result
+    if script.events:
+        return definition_result(script, data, request.most_events, progress)
+    return indicator_result(script, data, progress)
+
+
+def _require_inputs(script: Script, data: RunData) -> None:
+    """An instrument that lacks an input is left out with a warning, if another has it."""
+    nodes = list(script.nodes())
+    reasons = [loaded.why_unknown(nodes) for loaded in data.markets]
+    if all(reasons):
+        data.markets[0].require_known(nodes)
+    data.warnings += [f"Left out: {reason}" for reason in reasons if reason]
+    data.markets = [each for each, reason in zip(data.markets, reasons, strict=True) if not reason]
+    if script.entries or script.study:
+        data.require_prices()

@@ -1,0 +1,196 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import pytest
+
+from tapeline.core.calendar import calendar_named
+from tapeline.core.series import Series
+from tapeline.core.times import DAY_MS, iso
+from tests.support.bars import ms, random_bars
+from tests.support.runs import FREE, every_row, finished, imported
+from tests.support.shared import shared_file
+
+CROSS = (
+    "enter_long(crossover(close, sma(close, 20)))\nenter_short(crossunder(close, sma(close, 20)))"
+)
+HOLD = "enter_long(close > 0)"
+
+
+@pytest.fixture(scope="module")
+def walk(demo):
+    bars = random_bars(1500, "1d", start="2020-01-01", seed=3)
+    return imported(demo, "WALK", bars), bars
+
+
+def table(user, run, name):
+    return user.http.get(f"/v1/runs/{run['id']}/results", params={"table": name}).json()[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        (
+            "rsi",
+            {
+                "source": "enter_long(crossover(rsi(close, 14), 30))\n"
+                "enter_short(crossunder(rsi(close, 14), 70))"
+            },
+        ),
+        ("supertrend", {"script": "tapeline/supertrend"}),
+    ],
+)
+def test_tradingviews_trade_lists_are_reproduced(serve, clock, name, script):
+    clock.set(ms("2025-10-01"))
+    server, candles = serve(), shared_file("reference/strategy-tester/EURUSD_1h.csv.gz")
+    server.http.post("/v1/files?symbol=EURUSD", content=candles.read_bytes()).raise_for_status()
+    with gzip.open(candles.with_name(f"{name}_trades.csv.gz"), "rt", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    terms = {"costs": FREE, "capital": 1_000_000, "size": {"equity_pct": 15}}
+    run = finished(server, instrument="FILE:EURUSD", **script, **terms)
+    trades = every_row(server, "trades", run=run["id"])
+    assert run["summary"]["trade_count"] == len(trades) == len(rows) // 2
+    for trade, entry, leave in zip(trades, rows[::2], rows[1::2], strict=True):
+        assert f"Entry {trade['side']}" == entry["Type"]
+        for end, row in (("entry", entry), ("exit", leave)):
+            assert trade[f"{end}_time"] == iso(ms(row["Date/Time"]))
+            assert trade[f"{end}_price"] == float(row["Price USD"])
+        assert trade["best_pct"] == pytest.approx(float(entry["Run-up %"]), abs=0.0051)
+        assert trade["worst_pct"] == pytest.approx(float(entry["Drawdown %"]), abs=0.0051)
+        if name == "supertrend":  # TradingView rounds its quantities down to a tenth.
+            assert trade["quantity"] == pytest.approx(float(entry["Position size (qty)"]), abs=0.11)
+            assert trade["pnl"] == pytest.approx(float(entry["Net P&L USD"]), abs=0.011)
+    assert trades[-1]["reason"] == "open"
+
+
+def test_the_figures_follow_from_the_equity_and_the_trades(demo, walk):
+    import pandas as pd
+
+    symbol, bars = walk
+    run = finished(demo, source=CROSS, instrument=symbol)
+    summary, trades = run["summary"], pd.DataFrame(table(demo, run, "trades"))
+    equity = pd.Series([100_000, *(row["equity"] for row in table(demo, run, "equity"))])
+    returns, years = equity.pct_change().dropna(), 1500 / 365.25
+    expected = {
+        "bars": 1500,
+        "return_pct": trades.pnl.sum() / 1000,
+        "annual_return_pct": 100 * ((equity.iloc[-1] / 100_000) ** (1 / years) - 1),
+        "max_drawdown_pct": 100 * (1 - equity / equity.cummax()).max(),
+        "sharpe": returns.mean() / returns.std() * 365.25**0.5,
+        "sortino": returns.mean() / (returns.clip(upper=0) ** 2).mean() ** 0.5 * 365.25**0.5,
+        "win_rate_pct": 100 * (trades.pnl > 0).mean(),
+        "profit_factor": trades.pnl.clip(lower=0).sum() / -trades.pnl.clip(upper=0).sum(),
+        "fees": (trades.quantity * (trades.entry_price + trades.exit_price)).sum() * 5e-4
+        - trades.quantity.iloc[-1] * trades.exit_price.iloc[-1] * 5e-4,
+        "exposure_pct": 100 * (bars.time >= ms(trades.entry_time[0])).mean(),
+    }
+    assert {name: summary[name] for name in expected} == pytest.approx(expected, rel=1e-6)
+    held = 100 * (bars["close"][-1] / bars["open"][0] - 1)
+    assert summary["buy_and_hold"]["return_pct"] == pytest.approx(held)
+    assert summary["assumptions"]["fee_bps"] > 0 < summary["assumptions"]["slippage_bps"]
+
+
+def test_a_stock_is_annualised_by_its_own_sessions(demo):
+    crypto, stock = (
+        finished(demo, source=HOLD, instrument=name, timeframe="1d", window={"bars": 300})[
+            "summary"
+        ]
+        for name in ("BTCUSDT", "AAPL")
+    )
+    assert crypto["assumptions"]["annualised_by"].startswith("365 bars")
+    assert stock["assumptions"]["annualised_by"].startswith("252 bars")
+    assert crypto["provenance"]["simulated"] is True
+
+
+def test_a_file_of_trading_hours_is_annualised_by_the_bars_it_has(demo):
+    bars = random_bars(24 * 364, start="2023-01-02")
+    weekdays = (bars.time // DAY_MS + 3) % 7 < 5
+    bars = bars.take(weekdays & (bars.time % DAY_MS < DAY_MS / 4))
+    summary = finished(demo, source=HOLD, instrument=imported(demo, "HOURS", bars))["summary"]
+    per_year = float(summary["assumptions"]["annualised_by"].split()[0].replace(",", ""))
+    assert per_year == pytest.approx(6 * 261, rel=0.01)
+
+
+def test_no_trade_one_winner_and_ruin_give_nulls_and_a_sentence(demo):
+    time = ms("2024-01-01") + DAY_MS * np.arange(100)
+    prices = dict.fromkeys(("open", "high", "low", "close", "volume"), 10.0 + np.arange(100))
+    rising = imported(demo, "RISING", Series(time, time + DAY_MS, prices))
+    none, one, ruined = (
+        finished(demo, source=source, instrument=rising)["summary"]
+        for source in ("enter_long(close < open - 5)", HOLD, "enter_short(close > 0)")
+    )
+    assert (none["win_rate_pct"], none["sharpe"], none["return_pct"]) == (None, None, 0)
+    assert "no trade" in none["warnings"][0]
+    assert (one["win_rate_pct"], one["profit_factor"]) == (100, None)
+    assert "One trade" in one["warnings"][0]
+    assert (ruined["ruined"], ruined["sharpe"], ruined["annual_return_pct"]) == (True, None, None)
+    assert (ruined["trade_count"], ruined["max_drawdown_pct"]) == (1, 100)
+    assert "ruined at 2024-01-12" in ruined["warnings"][0]
+
+
+def test_several_instruments_share_the_account_in_equal_parts(demo, walk):
+    symbol, bars = walk
+    later = random_bars(1000, "1d", start="2021-05-15", seed=4)
+    demo.call("save_watchlist", name="pair", symbols=[symbol, imported(demo, "LATER", later)])
+    run = finished(demo, source=HOLD, watchlist="pair", costs=FREE)
+    first, second = table(demo, run, "trades")
+    assert first["quantity"] == pytest.approx(50_000 / bars["close"][0])
+    marked = 100_000 + first["quantity"] * (bars["close"][500] - first["entry_price"])
+    assert second["quantity"] == pytest.approx(marked / 2 / later["close"][0])
+    pnl = [each["pnl"] for each in run["summary"]["by_instrument"]]
+    assert run["summary"]["final_equity"] == pytest.approx(100_000 + sum(pnl))
+    only = demo.call("get_events", run=run["id"], instrument="FILE:later")["trades"]
+    assert only == [second]
+
+
+def test_risk_sizing_loses_that_share_at_a_stop_and_needs_one(demo, walk):
+    source = "enter_long(crossover(close, sma(close, 20)), stop=close * 0.99)"
+    run = finished(demo, source=source, instrument=walk[0], size={"risk_pct": 2}, costs=FREE)
+    stopped = [{"key": "reason", "value": "stop"}]
+    assert demo.call("get_events", run=run["id"], where=stopped)["trades"][0]["pnl"] == -2000
+    assert "2 times the equity" in " ".join(run["summary"]["warnings"])
+    refusal = demo.refusal("run_script", source=HOLD, instrument=walk[0], size={"risk_pct": 1})
+    assert "needs `stop` or `trail`" in refusal
+
+
+def test_an_intraday_strategy_on_a_stock_is_flat_by_each_close(demo):
+    window = {"from": "2024-11-01", "to": "2024-12-31"}
+    run = finished(
+        demo, script="tapeline/opening-range", instrument="AAPL", timeframe="5m", window=window
+    )
+    trades, calendar = table(demo, run, "trades"), calendar_named("XNYS")
+    assert all(trade["entry_time"][:10] == trade["exit_time"][:10] for trade in trades)
+    at_close = [ms(each["exit_time"]) for each in trades if each["reason"] == "session_close"]
+    closes = calendar.session_closes(calendar.days(np.array(at_close)))
+    assert len(at_close) > 3 and (closes - at_close == 300_000).all()
+
+
+def test_trades_come_as_csv(demo, walk):
+    run = finished(demo, source=CROSS, instrument=walk[0])
+    text = demo.http.get(f"/v1/runs/{run['id']}/results?format=csv").text
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert len(rows) == run["summary"]["trade_count"]
+    assert sum(float(row["pnl"]) for row in rows) == pytest.approx(
+        1000 * run["summary"]["return_pct"]
+    )
+
+
+def test_a_long_equity_curve_is_thinned_but_keeps_its_drawdown(demo, walk, monkeypatch):
+    monkeypatch.setattr("tapeline.research.runs.backtest.MOST_EQUITY_ROWS", 200)
+    run = finished(demo, source=CROSS, instrument=walk[0])
+    page = demo.call("get_run", run=run["id"], table="equity", limit=1000)
+    assert page["thinned"] and len(page["equity"]) <= 204
+    deepest = min(row["drawdown_pct"] for row in page["equity"])
+    assert -deepest == pytest.approx(run["summary"]["max_drawdown_pct"])
+
+
+def test_every_built_in_script_runs_and_finds_something(demo):
+    names = [each["ref"] for each in demo.call("list_scripts")["data"]]
+    assert len(names) >= 15
+    for name in names:
+        market = {"instrument": "ETHUSDT", "window": {"bars": 1500}}
+        if "gap" in name or "opening" in name:
+            market |= {"instrument": "AAPL", "timeframe": "1d" if "gap" in name else "5m"}
+        summary = finished(demo, script=name, **market)["summary"]
+        assert summary.get("trade_count") or summary.get("events_total") or summary["outputs"], name
