@@ -151,7 +151,8 @@ class Meter:
             counts = {"in_month": in_month + size, "in_minute": in_minute + size}
             counts["minute_ms"] = minute_ms
             insert = upsert(connection, usage).values(account=account, month_ms=month_ms, **counts)
-            connection.execute(insert.on_conflict_do_update(["account", "month_ms"], set_=counts))
+            row = ["account", "month_ms"]
+            connection.execute(insert.on_conflict_do_update(index_elements=row, set_=counts))
             if size > 1:
                 holding = {"account": account, "holder": self._holder, "is_recalled": False}
                 connection.execute(quota_holders.insert(), holding)

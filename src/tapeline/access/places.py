@@ -78,7 +78,9 @@ class Places:
         def renew(connection: Connection) -> None:
             expiry = {"expires_ms": self._clock.now_ms() + LIFETIME_S * 1000}
             insert = upsert(connection, places).values(place | expiry)
-            connection.execute(insert.on_conflict_do_update(list(place), set_=expiry))
+            connection.execute(
+                insert.on_conflict_do_update(index_elements=list(place), set_=expiry)
+            )
 
         def take(connection: Connection) -> None:
             lock_account(connection, caller.account)

@@ -11,7 +11,7 @@ _FILE = "login.json"
 
 def server_url(url: str) -> str:
     """People paste the MCP endpoint's URL as often as the server's."""
-    return re.sub(r"(/v1)?(/mcp)?/?(\?.*)?$", "", url.strip(), count=1)
+    return re.sub(r"(?<!/)(/v1)?(/mcp)?/?(\?.*)?$", "", url.strip(), count=1)
 
 
 def saved_login(home: Path) -> dict[str, str]:

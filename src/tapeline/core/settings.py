@@ -69,10 +69,10 @@ def load_settings(**flags: Any) -> Settings:
         # Simulated markets never mix with real ones, in a folder or in a shared database.
         apart = {"home": home / "demo", "offline": True, "database_url": None}
         return settings.model_copy(update=apart)
-    saved = {} if settings.token else saved_login(home)
+    saved = {} if settings.url and settings.token else saved_login(home)
     # The saved key goes to no other server than its own.
     if saved and (settings.url is None or server_url(settings.url) == saved["url"]):
-        return settings.model_copy(update=saved)
+        return settings.model_copy(update=saved | {"token": settings.token or saved["token"]})
     return settings
 
 

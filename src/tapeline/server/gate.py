@@ -8,9 +8,10 @@ from tapeline.access.credentials import Credentials
 from tapeline.access.failures import FailedChecks
 from tapeline.core.caller import Caller
 from tapeline.core.errors import TapelineError, quoted
+from tapeline.core.login import server_url
 from tapeline.core.parts import Parts
 from tapeline.core.settings import Settings
-from tapeline.server.oauth.resources import covers, metadata_url
+from tapeline.server.oauth.resources import canonical, covers, metadata_url
 from tapeline.server.request import Request
 
 _APP_ORIGINS = ("https://claude.ai", "https://chatgpt.com")
@@ -40,7 +41,7 @@ class Gate:
     def __init__(self, parts: Parts) -> None:
         settings = parts[Settings]
         self._credentials, self._failures = parts[Credentials], parts[FailedChecks]
-        self._public_url = (settings.public_url or "").rstrip("/")
+        self._public_url = canonical(server_url(settings.public_url or ""))
         configured = [url if "://" in url else f"https://{url}" for url in settings.allowed_origins]
         self._origins = set(map(_origin, [*_APP_ORIGINS, self._public_url, *configured])) - {None}
         self._hosts = {"localhost", settings.host.lower(), urlsplit(self._public_url).hostname}

@@ -64,8 +64,13 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         found = await self._parts[Registrations].find(client_id)
         if found is None:
             return None
-        secret = found.secret_hash and self._secret_with(found.secret_hash)
-        return Client(client_id=client_id, client_secret=secret, **found.registration)
+        client = Client(client_id=client_id, **found.registration)
+        if found.secret_hash:
+            client.client_secret = self._secret_with(found.secret_hash)
+            # Apps do not always send it in the way that they registered.
+            way = "post" if self._form.get("client_secret") else "basic"
+            client.token_endpoint_auth_method = f"client_secret_{way}"
+        return client
 
     async def authorize(
         self, client: OAuthClientInformationFull, params: AuthorizationParams
