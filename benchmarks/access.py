@@ -1,8 +1,8 @@
-"""The server's CPU time for a call on an OAuth token whose account is on a plan, against the same
-call on the owner's key, which is not metered. Both go to one demo server on SQLite, in turns; each
-figure is the median of 15 turns. The first job is the cheapest call there is, so it shows the cost
-most. In the last two, each turn is a new account that uses all of its 600 requests, so it includes the
-first check of its token and every reservation up to the limit.
+"""The server's CPU time for a call on an OAuth token whose account is on a plan, against the
+same call on the owner's key, which is not metered. Both go to one demo server on SQLite, in turns;
+each figure is the median of 15 turns. A repeated call is the cheapest there is, so it shows the
+cost most. In the last two jobs, each turn is a new account that uses all of its 600 requests, so
+it includes the first check of its token and every reservation up to the limit.
 """
 
 import statistics

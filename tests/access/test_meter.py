@@ -174,9 +174,9 @@ async def test_a_killed_process_costs_one_small_block(database, clock, monkeypat
     with monkeypatch.context() as deaf:
         deaf.setattr(Meter, "_on_recall", lambda _: None)
         killed = Meter(database, clock)
-    bob, alive = bob_with(requests_per_minute=40), Meter(database, clock)
+    bob, alive = bob_with(requests_per_minute=100), Meter(database, clock)
     await killed.count(bob)
-    assert sum([await passes(alive, bob) for _ in range(40)]) == 40 - 8
+    assert sum([await passes(alive, bob) for _ in range(100)]) == 100 - 32
     await alive.aclose()
 
 

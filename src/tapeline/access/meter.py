@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 RECALL_S = 3.0
 """A process that has not answered a recall by then is taken for dead, and its block for spent."""
 _RECALLS = "quota"
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 8, 2048
+_SMALLEST_BLOCK, _GROWTH, _LARGEST_BLOCK = 32, 20, 2048
 _POLL_S = 0.01
 
 
@@ -128,8 +128,9 @@ class Meter:
     async def _reserve(self, account: str, plan: Plan) -> None:
         """Get a block, or note why there is none, or wait until others have given theirs back."""
         old = self._blocks.pop(account, None)
-        # Doubling, so that a process that is killed loses little more than it has just used.
-        wanted = min(max(_SMALLEST_BLOCK, 2 * (old.size - old.left) if old else 0), _LARGEST_BLOCK)
+        # In step with use, since the unspent block of a process that is killed is lost.
+        spent = old.size - old.left if old else 0
+        wanted = min(max(_SMALLEST_BLOCK, _GROWTH * spent), _LARGEST_BLOCK)
 
         def work(connection: Connection) -> _Block | _Refusal | None:
             self._return(connection, account, old)
@@ -140,14 +141,15 @@ class Meter:
             month_ms = _month_start(minute_ms)
             month_left = _left(plan.requests_per_month, in_month)
             left = min(month_left, _left(plan.requests_per_minute, in_minute))
+            is_shared = _holders(connection, account)
             if left <= 0:
-                if _holders(connection, account):
+                if is_shared:
                     return None
                 resets_ms = _next_month(month_ms) if month_left <= 0 else minute_ms + MINUTE_MS
                 return _Refusal(
                     plan, month_left <= 0, resets_ms, min(resets_ms, now_ms + SECOND_MS)
                 )
-            size = int(min(wanted, max(1, left / 2)))
+            size = int(min(wanted, max(1, left / 2) if is_shared else left))
             counts = {"in_month": in_month + size, "in_minute": in_minute + size}
             counts["minute_ms"] = minute_ms
             insert = upsert(connection, usage).values(account=account, month_ms=month_ms, **counts)
