@@ -30,7 +30,8 @@ async def members(web: Web, index: str, month: date) -> tuple[date, list[str]]:
         if reply.status != 404:
             with failures.parsing(CONSTITUENTS.title):
                 rows = csv.DictReader(upstream.successful(reply).text.splitlines())
-                symbols = list(dict.fromkeys(row["Symbol"].replace(".", "-") for row in rows))
+                symbols = [row["Symbol"].strip().replace(".", "-") for row in rows]
+                symbols = list(dict.fromkeys(filter(None, symbols)))
             if len(symbols) not in SIZES[index]:
                 raise CONSTITUENTS.invalid(f"{len(symbols)} members of {index}")
             return month, symbols

@@ -31,6 +31,7 @@ CHAIN_COLUMNS = (
 )
 """Amounts and option prices are in coins; the strike, the forward and the index in USD."""
 
+_LEAST_IV_PCT = 5
 _TOO_MANY_REQUESTS = 10028
 _NAME = re.compile(r"[A-Z]+-(\d{1,2})([A-Z]{3})(\d\d)-(\d+)-([CP])")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
@@ -104,14 +105,14 @@ async def chain(web: Web, asset: str) -> Series:
         raise DERIBIT.invalid(f"no {asset} options")
     times = np.full(len(rows), now_ms)
     found = Series(times, times, dict(zip(CHAIN_COLUMNS, np.array(rows).T.copy(), strict=True)))
-    if not (found["iv_pct"] > 5).any():
+    if not (found["iv_pct"] > _LEAST_IV_PCT).any():
         raise DERIBIT.invalid("volatilities that are not percentages")
     return found
 
 
 class _Candles(Struct):
     data: list[tuple[int, _Positive, _Positive, _Positive, _Positive]]
-    continuation: int | None
+    continuation: int | None = None
 
 
 async def dvol(web: Web, asset: str, interval: Interval, start_ms: int, end_ms: int) -> Series:
@@ -131,6 +132,8 @@ async def dvol(web: Web, asset: str, interval: Interval, start_ms: int, end_ms: 
     rows = rows_of(PRICE_COLUMNS, candles)
     if len(rows) and rows.time[0] < start_ms - interval.ms:
         raise DERIBIT.invalid("candles of another time than was asked for")
+    if (rows["high"] < _LEAST_IV_PCT).any():
+        raise DERIBIT.invalid("volatilities that are not percentages")
     rows = Series(rows.time, rows.time + interval.ms, rows.columns).between(start_ms, end_ms)
     return checked(DERIBIT.title, rows, interval, ALWAYS_OPEN)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tapeline import __version__
+from tapeline.core.errors import UpstreamError
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, HOUR_MS
 from tapeline.net.network import Rate
@@ -130,7 +131,12 @@ def _filings(company: _Company) -> Series:
 def filings(ticker: str) -> Dataset:
     async def fetch(web: Web, _held_ms: int | None) -> Series:
         url = f"https://data.sec.gov/api/xbrl/companyfacts/CIK{FUNDS[ticker].cik:010}.json"
-        agent = {"User-Agent": f"tapeline/{__version__} {web.settings.sec_contact}"}
+        contact = str(web.settings.sec_contact).strip()
+        # It answers a request without an address as if its rate limit had been passed.
+        if "@" not in contact or not (contact.isascii() and contact.isprintable()):
+            message = "SEC EDGAR was not asked: TAPELINE_SEC_CONTACT must be an e-mail address."
+            raise UpstreamError("service_unavailable", message)
+        agent = {"User-Agent": f"tapeline/{__version__} {contact}"}
         upstream = EDGAR.upstream(web)
         reply = await upstream.send(url, headers=agent)
         if reply.status == 403 and b"Request Rate Threshold" in reply.content:
