@@ -78,13 +78,15 @@ def reading_of(
         said |= {"estimated": True, "estimated_because": " ".join(reasons)}
     at_ms = query.at_ms
     for each in inputs:
-        failure = each.failure
-        is_overdue = len(each.rows) and each.dataset.is_overdue(each.rows, at_ms)
-        if not failure and is_overdue and query.end_ms > each.rows.time[-1] + each.dataset.step_ms:
-            failure = UpstreamError("data_not_ready", each.dataset.overdue_message(each.rows))
-        if failure:
-            known_ms = each.fetched_ms if each.failure else int(each.rows.available[-1])
-            said |= stale(failure, max(0, at_ms - known_ms))
+        dataset, known = each.dataset, each.rows
+        if each.failure:
+            said |= stale(each.failure, max(0, at_ms - each.fetched_ms))
+        elif len(known) and dataset.is_overdue(known, min(at_ms, query.end_ms)):
+            said["overdue"] = message = dataset.overdue_message(known)
+            # An alert waits for a stale input, and a release may be put off for months.
+            if query.mode != "script":
+                late = UpstreamError("data_not_ready", message)
+                said |= stale(late, at_ms - int(known.available[-1]))
     valid_ms = min((each.fresh_until_ms for each in inputs), default=0)
     return Reading(rows, said, others or {}, valid_ms)
 

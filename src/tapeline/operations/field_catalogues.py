@@ -1,6 +1,5 @@
 """The catalogues of what `get_market_data` can be asked for."""
 
-import asyncio
 from typing import Any
 
 from tapeline.core.errors import UpstreamError
@@ -15,7 +14,7 @@ from tapeline.fields.published import credit, published_or_failed
 from tapeline.market.fetching import BARS
 from tapeline.market.search import is_crypto
 from tapeline.market.symbols import Symbols
-from tapeline.market.venues import Venues
+from tapeline.market.venues import Venues, no_question
 from tapeline.operations.registry import Call
 from tapeline.sources.publishers import deribit, fred
 from tapeline.sources.publishers.edgar import EDGAR
@@ -101,8 +100,9 @@ async def symbol_capabilities(call: Call, symbol: str) -> dict[str, Any]:
     """Worked out from the venues' listings, with no field fetched."""
     resolved = await call.parts[Symbols].resolve(symbol, call.account)
     own = resolved.instrument
-    others, left_out = await call.parts[Venues].ask_others(resolved, lambda _: asyncio.sleep(0))
-    markets = [own, *others]
+    listed = await call.parts[Venues].ask(resolved, "all", no_question)
+    markets = list(listed.given) or [own]
+    left_out = {name: failure.message for name, failure in listed.failed.items()}
     ids = [market.id for market in markets]
     held = await call.parts[Database].read(lambda db: stored.holdings(db, BARS, ids, call.account))
     since_ms = call.now_ms() - DAY_MS

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tapeline.core.errors import Problem, quoted
+from tapeline.core.interval import DAY
 from tapeline.core.series import Floats, Series
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from tapeline.fields.field import STEPS, Asked, Query, Reading, declare
@@ -33,7 +34,7 @@ from tapeline.fields.recorder import Recorder
 from tapeline.sources.publishers import blockchain, coinmetrics, mempool
 
 _readings = partial(declare, family="onchain", counts="readings", has_history=True)
-_days = partial(_readings, counts="days")
+_days = partial(_readings, counts="days", plan_step=DAY)
 _NETWORK = recorded_gauge("btc_network", mempool.NETWORK)
 _BACKLOG = recorded_gauge("btc_mempool", mempool.BACKLOG)
 _FEES = recorded_gauge("btc_fees", mempool.FEES)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tapeline.core.interval import DAY
 from tapeline.core.parts import Parts
 from tapeline.core.series import Series
 from tapeline.core.table import Column
@@ -28,6 +29,7 @@ async def earnings_date(parts: Parts, symbol: str) -> Series:
     route="/v1/days-to-earnings",
     target="symbol",
     counts="days",
+    plan_step=DAY,
     has_history=True,
     example={"symbol": "AAPL"},
     script_columns=("days",),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tapeline.core.errors import Problem, UpstreamError, quoted
+from tapeline.core.interval import DAY
 from tapeline.core.series import Series
 from tapeline.core.settings import Settings
 from tapeline.fields.buckets import newest
@@ -44,6 +45,7 @@ def _check(asked: Asked) -> Iterable[Problem]:
     route="/v1/etf/fundamentals",
     target="asset",
     counts="filings",
+    plan_step=DAY,
     has_history=True,
     takes=("ticker",),
     check=_check,

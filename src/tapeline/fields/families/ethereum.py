@@ -35,7 +35,7 @@ from tapeline.market.publications import Published
 from tapeline.market.symbols import Symbols
 from tapeline.sources.publishers import coinmetrics, defillama, ethereum
 
-_days = partial(declare, family="onchain", counts="days", has_history=True)
+_days = partial(declare, family="onchain", counts="days", plan_step=DAY, has_history=True)
 _GAS = recorded_gauge("eth_gas", ethereum.GAS)
 _SUPPLY = ("total_supply", "burn_24h", "net_issuance_24h")
 _DEFLATION = (*_SUPPLY[1:], "net_issuance_annualized_pct")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapeline.core.errors import Problem, UpstreamError, did_you_mean, quoted
-from tapeline.core.interval import Interval
+from tapeline.core.interval import DAY, Interval
 from tapeline.core.series import PRICE_COLUMNS, Series, Times
 from tapeline.fields.buckets import newest
 from tapeline.fields.field import STEPS, Asked, Query, Reading, declare
@@ -75,6 +75,7 @@ def _check_series(asked: Asked) -> Iterable[Problem]:
     target="series",
     target_is_optional=True,
     counts="observations",
+    plan_step=DAY,
     has_history=True,
     check=_check_series,
     script_columns=("value",),
@@ -147,6 +148,7 @@ _LIQUIDITY = ("net_liquidity_usd", "walcl_usd", "tga_usd", "rrp_usd")
     contents="Fed assets - TGA - RRP",
     route="/v1/macro/net-liquidity",
     counts="days",
+    plan_step=DAY,
     has_history=True,
     script_columns=_LIQUIDITY,
     main_columns=_LIQUIDITY[:1],

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tapeline.core.interval import DAY
 from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare
 from tapeline.fields.gauges import gauge_state, now_or_daily, recorded_gauge
 from tapeline.fields.published import instants, with_columns
@@ -33,6 +34,7 @@ async def global_market(query: Query) -> Reading:
     route="/v1/tokenomics",
     target="symbol",
     counts="days",
+    plan_step=DAY,
     has_history=True,
     script_columns=(*_SUPPLIES, "market_cap_usd", "fdv_usd"),
     main_columns=("circulating_supply", "market_cap_usd"),

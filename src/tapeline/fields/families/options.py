@@ -265,7 +265,7 @@ _MAX_PAIN = ("time_to_expiry_s", "max_pain_strike_usd", "put_call_ratio", *_OI_U
 
 def _check_max_pain(asked: Asked) -> Iterable[Problem]:
     yield from check_asset(asked)
-    if asked.is_history and not asked.options["expiry"]:
+    if asked.is_history and not asked.is_script and not asked.options["expiry"]:
         message = "Needed by the history of options_max_pain, like 2026-12-25."
         yield Problem("expiry", message, "missing_parameter")
 

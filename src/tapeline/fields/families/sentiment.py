@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from tapeline.core.interval import DAY
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS
 from tapeline.fields.buckets import newest
@@ -20,7 +21,12 @@ from tapeline.fields.published import (
 from tapeline.sources.publishers import alternative, coinmarketcap
 
 _index = partial(
-    declare, counts="days", has_history=True, script_columns=("value",), main_columns=("value",)
+    declare,
+    counts="days",
+    plan_step=DAY,
+    has_history=True,
+    script_columns=("value",),
+    main_columns=("value",),
 )
 _YEAR_DAYS = 365
 

@@ -67,8 +67,8 @@ class _Option(Struct):
     instrument_name: str
     open_interest: _Amount
     volume: _Amount
-    mark_iv: _Amount
-    mark_price: _Amount
+    mark_iv: _Amount | None
+    mark_price: _Amount | None
     bid_price: float | None
     ask_price: float | None
     underlying_price: _Positive
@@ -104,7 +104,9 @@ async def chain(web: Web, asset: str) -> Series:
     if not rows:
         raise DERIBIT.invalid(f"no {asset} options")
     times = np.full(len(rows), now_ms)
-    found = Series(times, times, dict(zip(CHAIN_COLUMNS, np.array(rows).T.copy(), strict=True)))
+    found = Series(
+        times, times, dict(zip(CHAIN_COLUMNS, np.array(rows, float).T.copy(), strict=True))
+    )
     if not (found["iv_pct"] > _LEAST_IV_PCT).any():
         raise DERIBIT.invalid("volatilities that are not percentages")
     return found

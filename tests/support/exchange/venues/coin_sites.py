@@ -29,7 +29,10 @@ def moods(exchange, name, lag_ms=0):
 
 def fear_and_greed(exchange, request):
     rows = moods(exchange, "fng")[: int(request.query.get("limit", 1)) or None]
-    return {"data": [row | {"value": str(row["value"])} for row in rows], "metadata": {"error": None}}
+    return {
+        "data": [row | {"value": str(row["value"])} for row in rows],
+        "metadata": {"error": None},
+    }
 
 
 def total_cap_at(now_ms):
@@ -76,7 +79,12 @@ def cmc(exchange, request):
     elif path == "v3/fear-and-greed/historical":
         data = moods(exchange, "cmc-fng", DAY_MS)[int(query["start"]) - 1 :][: int(query["limit"])]
     elif path == "v1/altcoin-season-index/latest":
-        data = {"altcoin_index": 22, "altcoin_marketcap": 1.2e12, "yearly_high": 87, "yearly_low": 12}
+        data = {
+            "altcoin_index": 22,
+            "altcoin_marketcap": 1.2e12,
+            "yearly_high": 87,
+            "yearly_low": 12,
+        }
     elif path == "v1/altcoin-season-index/historical":
         points = [
             {"timestamp": iso(day), "altcoin_index": each, "altcoin_marketcap": each * 1e10}

@@ -24,7 +24,10 @@ def daily_means(exchange, request):
     """Stamped with the mean time of the day's blocks, today's so far too."""
     rows = []
     for day, each in days(exchange, "blocks").items():
-        row = {"avgHeight": 820_000 + (day - FIRST_MS) // DAY_MS * 144, "timestamp": day // 1000 + 43_000}
+        row = {
+            "avgHeight": 820_000 + (day - FIRST_MS) // DAY_MS * 144,
+            "timestamp": day // 1000 + 43_000,
+        }
         if "rewards" in request.address:
             rows.append(row | {"avgRewards": round(each * 3e6), "USD": 80_000})
         else:
@@ -34,7 +37,9 @@ def daily_means(exchange, request):
 
 def adjustments(exchange, _request):
     times = range(FIRST_MS + 5000, exchange.clock.now_ms(), 14 * DAY_MS)
-    return [[t // 1000, 820_512 + 2016 * n, 7e13 * 1.01**n, 1.01] for n, t in enumerate(times)][::-1]
+    return [[t // 1000, 820_512 + 2016 * n, 7e13 * 1.01**n, 1.01] for n, t in enumerate(times)][
+        ::-1
+    ]
 
 
 def fixed(body):
