@@ -4,6 +4,7 @@ from datetime import datetime
 
 import numpy as np
 
+from tapeline.core.calendar import calendar_named
 from tapeline.core.interval import Interval
 from tapeline.core.series import Series
 from tapeline.core.times import to_ms
@@ -33,3 +34,12 @@ def random_bars(count, interval="1h", *, start="2025-01-06", seed=0, price=100.0
         "trades": rng.integers(1, 500, count).astype(float),
     }
     return Series(time, time + step, columns)
+
+
+def session_bars(calendar_name, interval, start, end, **options):
+    """Like `random_bars`, in a market's trading hours. The interval is a day or divides 30m."""
+    calendar, step = calendar_named(calendar_name), Interval.parse(interval)
+    time = np.arange(ms(start), ms(end), step.ms)
+    time = time[calendar.in_session(time if step.is_intraday else calendar.session_opens(time))]
+    columns = random_bars(len(time), **options).columns
+    return Series(time, calendar.bar_closes(time, step), columns)

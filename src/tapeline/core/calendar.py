@@ -9,7 +9,19 @@ import numpy as np
 
 from tapeline.core.interval import Interval
 from tapeline.core.series import Flags, Times
-from tapeline.core.times import DAY_MS, EARLIEST_MS, SECOND_MS, WEEK_MS, to_datetime, to_ms
+from tapeline.core.times import (
+    DAY_MS,
+    EARLIEST_MS,
+    HOUR_MS,
+    MINUTE_MS,
+    SECOND_MS,
+    WEEK_MS,
+    to_datetime,
+    to_ms,
+)
+
+EXTENDED_NEW_YORK = "XNYS extended"
+"""04:00 to 20:00 in New York, and to 17:00 on half days."""
 
 _FIRST_MONDAY_MS = 4 * DAY_MS
 _FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2070, 1, 1)
@@ -146,9 +158,12 @@ def calendar_named(name: str) -> Calendar:
 
     The first call for an exchange takes about a second: make it off the event loop.
     """
+    if name == EXTENDED_NEW_YORK:
+        zone, days, opens, closes = _exchange_sessions("XNYS")
+        return SessionCalendar(name, zone, days, opens - 330 * MINUTE_MS, closes + 4 * HOUR_MS)
     kind, _, zone = name.partition(" ")
     if kind not in ("24/7", "24/5"):
-        return _exchange_calendar(name)
+        return SessionCalendar(name, *_exchange_sessions(name))
     if kind == "24/7" and zone in ("", "UTC"):
         return ALWAYS_OPEN
     sessions = _regular_sessions(_FIRST_DAY, zone, time(0), time(0), weekends=kind == "24/7")
@@ -231,7 +246,8 @@ def _regular_sessions(
     return days, open_times, close_times
 
 
-def _exchange_calendar(code: str) -> SessionCalendar:
+@cache
+def _exchange_sessions(code: str) -> tuple[str, Times, Times, Times]:
     import exchange_calendars
 
     exchange = exchange_calendars.get_calendar(code)
@@ -249,4 +265,4 @@ def _exchange_calendar(code: str) -> SessionCalendar:
         np.concatenate([assumed[before], listed, assumed[after]])
         for assumed, listed in zip(regular, known, strict=True)
     )
-    return SessionCalendar(code, zone, days, opens, closes)
+    return zone, days, opens, closes

@@ -18,6 +18,7 @@ from tapeline.market.directory import Directory
 from tapeline.market.fetching import BARS, bar_fetcher, bars_key
 from tapeline.market.history import Fetcher, History, Loaded
 from tapeline.market.reading import Bars
+from tapeline.market.splits import Splits
 from tapeline.store import series as stored
 from tapeline.store.database import Database
 
@@ -42,6 +43,7 @@ class BarReader:
         self._sources, self._history = directory.sources, history
         self._database, self._clock = database, clock
         self._tasks = SharedTasks()
+        self._splits = Splits(database, clock)
         self._newest: TTLCache[tuple[str, Interval, int], Series] = TTLCache(
             5000, SECOND_MS, timer=clock.now_ms
         )
@@ -70,10 +72,15 @@ class BarReader:
         forming_ms, closes_ms = instrument.calendar.bar_at(as_of_ms, interval)
         request = _Request(instrument, interval, count, start_ms, min(end_ms, forming_ms), as_of_ms)
         base = await self.base_interval(instrument, interval)
-        bars = await self._closed(request, base, self._fetcher(instrument, base))
+        wants_forming = live and not is_past and start_ms <= forming_ms < end_ms
+        failure = await self._check_splits(instrument, base) if wants_forming else None
+        bars = await self._closed(
+            request, base, None if failure else self._fetcher(instrument, base)
+        )
+        bars.failure = failure or bars.failure
         if bars.failure:
             bars = await self._best_stored(request, bars)
-        if live and not is_past and not bars.failure and start_ms <= forming_ms < end_ms:
+        if wants_forming and not bars.failure:
             return await self._with_forming(bars, count)
         if not bars.failure and not (bars.not_held and bars.not_held[-1][1] >= request.stop_ms):
             bars.valid_until_ms = LATEST_MS if is_past or end_ms <= forming_ms else closes_ms
@@ -82,7 +89,7 @@ class BarReader:
     async def intervals(self, instrument: Instrument) -> list[Interval]:
         """Those that are read as they are, shortest first. Others are resampled from them."""
         if source := self._sources.get(instrument.source):
-            return sorted(source.intervals)
+            return source.intervals_of(instrument)
         known, key = self._file_intervals, (instrument.id, instrument.account)
         if key not in known:
             known[key] = await self._stored_intervals(instrument)
@@ -108,7 +115,18 @@ class BarReader:
 
     def _fetcher(self, instrument: Instrument, base: Interval) -> Fetcher | None:
         source = self._sources.get(instrument.source)
+        if source and instrument.adjustment == "splits":
+            return self._splits.fetcher(source, instrument, base)
         return bar_fetcher(source, instrument, base, self._clock) if source else None
+
+    async def _check_splits(self, instrument: Instrument, base: Interval) -> UpstreamError | None:
+        source = self._sources.get(instrument.source)
+        if source and instrument.adjustment == "splits":
+            try:
+                await self._splits.check_now_and_then(source, instrument, base)
+            except UpstreamError as error:
+                return error
+        return None
 
     async def _stored_intervals(self, instrument: Instrument) -> list[Interval]:
         held = await self._database.read(

@@ -58,6 +58,7 @@ def bar_fetcher(
         # Near the present, the bar after the last shows at once that the last is final.
         recent = end_ms > asked_ms - source.settle_ms_of(instrument) - 2 * interval.ms
         reply = await source.bars(instrument, interval, start_ms, end_ms + recent * interval.ms)
+        asked_ms -= source.clock_ahead_ms()  # Or a fast clock would take a forming bar as closed.
         return closed_page(reply, instrument, interval, asked_ms, source.settle_ms_of(instrument))
 
     async def first_ms() -> int | None:

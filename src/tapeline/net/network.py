@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -70,6 +71,8 @@ class Upstream:
 
     def __init__(self, network: Network, name: str, rate: Rate, transport: type[Transport]) -> None:
         self.name = name
+        self.clock_ahead_ms = 0
+        """How far our clock is ahead of the host's, at the least."""
         self._network = network
         self._transport = transport
         self._limiter = AsyncLimiter(rate.burst, rate.burst / rate.per_second)
@@ -106,7 +109,10 @@ class Upstream:
         await self._spend(weight)
         async with self._in_flight:
             self.check_open()  # A request ahead in the queue may have been refused.
+            sent_ms = self._network.clock.now_ms()
             reply = await self._exchange(self._network.route(url), body, headers or {})
+            if dated := parsedate_tz(reply.headers.get("date")):  # It counts whole seconds.
+                self.clock_ahead_ms = max(0, sent_ms - (mktime_tz(dated) + 1) * 1000)
             self._check_status(reply)
         return reply
 

@@ -53,6 +53,14 @@ class Source(ABC):
     ) -> Series:
         """Every bar with `start_ms <= time < end_ms`, the forming one too: sorted and checked."""
 
+    def intervals_of(self, instrument: Instrument) -> list[Interval]:
+        """Those of `intervals` that it serves for one instrument, shortest first."""
+        return sorted(self.intervals)
+
+    def clock_ahead_ms(self) -> int:
+        """How far our clock is ahead of the source's, at the least, going by its last reply."""
+        return 0
+
     def settle_ms_of(self, instrument: Instrument) -> int:
         """`settle_ms` for one instrument, where some are quoted with a delay."""
         return self.settle_ms

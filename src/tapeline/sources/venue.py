@@ -73,6 +73,9 @@ class Venue(Source):
     async def _rows(self, native: str, interval: Interval, start_ms: int, end_ms: int) -> Any:
         """The venue's rows for a range, oldest first, laid out as `layout` says."""
 
+    def clock_ahead_ms(self) -> int:
+        return self.upstream.clock_ahead_ms
+
     async def bars(
         self, instrument: Instrument, interval: Interval, start_ms: int, end_ms: int
     ) -> Series:

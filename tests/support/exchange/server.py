@@ -6,6 +6,7 @@ import pkgutil
 import socket
 import threading
 from dataclasses import dataclass
+from email.utils import formatdate
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -135,6 +136,7 @@ class Exchange:
             await handler(self, websocket)
             return websocket
         response = self._answer(request).response()
+        response.headers["Date"] = formatdate(self.clock.now_ms() // 1000, usegmt=True)
         if what == "cut":
             head = f"HTTP/1.1 200 OK\r\nContent-Length: {len(response.body)}\r\n\r\n"
             incoming.transport.write(head.encode() + response.body[: len(response.body) // 2])

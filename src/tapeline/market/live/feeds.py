@@ -20,7 +20,6 @@ from tapeline.market.live.prices import (
     Quote,
     Shared,
     TradeWatch,
-    feed_key,
     price_interval,
 )
 from tapeline.market.live.streamed import StreamedPrices
@@ -57,9 +56,9 @@ class Feeds:
         takes it without raising.
         """
         shared, hub = self._shared_by(instrument), self._hubs.get(instrument.source)
-        feed = shared.feeds.get(feed_key(instrument))
+        feed = shared.feeds.get(instrument.id)
         if feed is None:
-            feed = shared.feeds[feed_key(instrument)] = (
+            feed = shared.feeds[instrument.id] = (
                 StreamedPrices(instrument, shared, hub) if hub else PolledPrices(instrument, shared)
             )
             feed.task = self._tasks.start(feed, feed.run)
@@ -78,7 +77,7 @@ class Feeds:
         """
         shared = self._shared_by(instrument)
         tap = self._tap(
-            instrument, base_among(sorted(shared.source.intervals), instrument, interval)
+            instrument, base_among(shared.source.intervals_of(instrument), instrument, interval)
         )
         after_ms = self._clock.now_ms() if after_ms is None else after_ms
         watch = BarWatch(instrument, interval, on_bars, after_ms, shared)
@@ -88,7 +87,7 @@ class Feeds:
     async def price(self, instrument: Instrument) -> Quote:
         """The latest price. A stored one never stands in for it."""
         shared = self._shared_by(instrument)
-        if (feed := shared.feeds.get(feed_key(instrument))) and (quote := feed.quote()):
+        if (feed := shared.feeds.get(instrument.id)) and (quote := feed.quote()):
             return quote
         interval = price_interval(shared.source, instrument)
         bars = await self._reader.read(instrument, interval, count=1, live=True)

@@ -49,7 +49,7 @@ class Shared(NamedTuple):
     reader: BarReader
     clock: Clock
     alarms: Alarms
-    feeds: dict[tuple[str, str], "PriceFeed"]
+    feeds: dict[str, "PriceFeed"]
 
     def spaced_s(self, seconds: float) -> float:
         """At least `seconds`, and long enough for every feed to ask once within the limit."""
@@ -156,7 +156,7 @@ class PriceFeed(ABC):
                 await self._shared.alarms.wait(self._wake, seconds=backoff.next_s())
 
     def _stop(self) -> None:
-        del self._shared.feeds[feed_key(self.instrument)]
+        del self._shared.feeds[self.instrument.id]
         self.task.cancel()
 
     async def _bars_since(self, since_ms: int) -> Series:
@@ -192,8 +192,3 @@ class PriceFeed(ABC):
 def price_interval(source: Source, instrument: Instrument) -> Interval:
     """The bars that show its latest price. A mutual fund is priced once a day."""
     return DAY if source.settle_ms_of(instrument) > DAY_MS else MINUTE
-
-
-def feed_key(instrument: Instrument) -> tuple[str, str]:
-    """A stock's extended hours are a feed of their own."""
-    return instrument.id, instrument.calendar_name

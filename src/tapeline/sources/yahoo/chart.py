@@ -10,6 +10,7 @@ from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.series import PRICE_COLUMNS, Flags, Floats, Series, Times
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from tapeline.sources.hours import is_extended
 from tapeline.sources.source import Split
 
 Chart = Mapping[str, Any]
@@ -58,8 +59,8 @@ def _rows(chart: Chart, instrument: Instrument) -> Series:
     columns = {name: _prices(quote[name]) for name in PRICE_COLUMNS}
     if instrument.kind != "fx":
         volume = np.array(quote["volume"], np.float64)
-        # Many indices have no volume, which Yahoo writes as 0.
-        unknown = (volume == 0) & (instrument.kind == "index")
+        # Many indices and most extended hours have no volume, which Yahoo writes as 0.
+        unknown = (volume == 0) & (instrument.kind == "index" or is_extended(instrument))
         columns["volume"] = np.where(unknown, np.nan, volume)
     if any(column.shape != stamps.shape for column in columns.values()):
         raise ValueError("columns of different lengths")

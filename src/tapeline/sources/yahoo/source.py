@@ -14,6 +14,7 @@ from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from tapeline.net import failures
 from tapeline.net.network import Network, Rate
 from tapeline.net.transports import Browser
+from tapeline.sources.hours import SUFFIX, extended, is_extended
 from tapeline.sources.pages import checked, off_grid
 from tapeline.sources.source import Paging, Source, Split
 from tapeline.sources.yahoo.chart import Chart, bars_of, splits_of
@@ -49,10 +50,17 @@ class Yahoo(Source):
             2048, 10 * MINUTE_MS, network.clock.now_ms
         )
 
+    def intervals_of(self, instrument: Instrument) -> list[Interval]:
+        # With extended hours, its hourly bars start afresh at the open and at the close.
+        return [each for each in _INTERVALS if each != HOUR or not is_extended(instrument)]
+
+    def clock_ahead_ms(self) -> int:
+        return self._upstream.clock_ahead_ms
+
     def settle_ms_of(self, instrument: Instrument) -> int:
         if is_priced_overnight(instrument):
             return 36 * HOUR_MS
-        is_real_time = instrument.calendar_name == "XNYS" and instrument.kind != "index"
+        is_real_time = instrument.calendar_name.startswith("XNYS") and instrument.kind != "index"
         # Even in real time, the closing auction's price takes some minutes to arrive.
         return 20 * MINUTE_MS if is_real_time else self.settle_ms
 
@@ -60,6 +68,9 @@ class Yahoo(Source):
         return []
 
     async def find(self, ticker: str) -> Instrument | None:
+        if ticker.upper().endswith(SUFFIX):
+            regular = await self.find(ticker[: -len(SUFFIX)])
+            return extended(regular) if regular and extended(regular) != regular else None
         for symbol in spellings(ticker):
             if found := await self._described(symbol):
                 return found
@@ -130,7 +141,7 @@ class Yahoo(Source):
             "interval": str(interval),
             "period1": first_ms // MINUTE_MS * 60,
             "period2": (end_ms + interval.ms) // SECOND_MS,
-            "includePrePost": "false",
+            "includePrePost": str(is_extended(instrument) and interval.is_intraday).lower(),
             "events": "splits",
         }
         chart, error = await self._chart(instrument.native, query)

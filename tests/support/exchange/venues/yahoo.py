@@ -3,18 +3,20 @@
     exchange.add("YAHOO:AAPL", "1d", bars, calendar="XNYS", facts={"splits": [(day_ms, 4)]})
 
 The bars are as traded: once a split's day has opened, earlier ones are served adjusted. The other
-facts are `delay_ms` and fields of the chart's `meta`.
+facts are `delay_ms`, `lag_ms` (from a split to the rewrite) and
+ fields of the chart's `meta`.
 """
 
 import numpy as np
 
-from tapeline.core.calendar import calendar_named
+from tapeline.core.calendar import EXTENDED_NEW_YORK, calendar_named
 from tapeline.core.interval import Interval
 from tapeline.core.series import PRICE_COLUMNS
 from tapeline.core.times import DAY_MS
 from tests.support.exchange.replies import Reply
 
 REACH_DAYS = {"1m": 30, "2m": 60, "5m": 60, "15m": 60, "30m": 60, "1h": 730}
+OWN_FACTS = ("splits", "delay_ms", "lag_ms")
 STOCK = {"instrumentType": "EQUITY", "exchangeName": "NMS", "currency": "USD", "priceHint": 2}
 COIN = STOCK | {"instrumentType": "CRYPTOCURRENCY", "exchangeName": "CCC"}
 
@@ -47,10 +49,15 @@ def chart(exchange, request):
         for day, ratio in market.facts.get("splits", [])
     ]
     splits = [(at, ratio) for at, ratio in splits if at <= now_ms]
-    factor = np.prod([np.where(stamps < at, ratio, 1) for at, ratio in splits], axis=0)
+    applied = [split for split in splits if split[0] + market.facts.get("lag_ms", 0) <= now_ms]
+    factor = np.prod([np.where(stamps < at, ratio, 1) for at, ratio in applied], axis=0)
     columns = {key: (bars[key] / factor).astype(np.float32) for key in PRICE_COLUMNS}
     columns["volume"] = np.nan_to_num(bars["volume"] * factor).astype(np.int64)
     asked = (start <= stamps) & (stamps < end)
+    if market.calendar == EXTENDED_NEW_YORK and interval.is_intraday:
+        regular = calendar_named("XNYS").in_session(stamps)
+        columns["volume"] *= regular
+        asked &= regular | (query.get("includePrePost") == "true")
     times = (stamps[asked] // 1000).tolist()
     quote = {key: column[asked].tolist() for key, column in columns.items()}
     if interval.is_intraday and len(bars):  # The latest trade comes along with any range.
@@ -75,7 +82,7 @@ def _meta(market, calendar):
         (COIN if market.calendar == "24/7" else STOCK)
         | {"symbol": market.ticker, "exchangeTimezoneName": calendar.zone}
         | {"firstTradeDate": min(firsts, default=None)}
-        | {key: fact for key, fact in market.facts.items() if key not in ("splits", "delay_ms")}
+        | {key: fact for key, fact in market.facts.items() if key not in OWN_FACTS}
     )
 
 
