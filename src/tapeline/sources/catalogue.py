@@ -13,7 +13,7 @@ from tapeline.sources.sim.source import Simulated
 from tapeline.sources.source import Source
 from tapeline.sources.yahoo.source import Yahoo
 
-_VENUES = (
+VENUES = (
     BinanceSpot,
     BinancePerpetuals,
     Coinbase,
@@ -30,4 +30,4 @@ def build_sources(network: Network, settings: Settings, clock: Clock) -> list[So
     """Nothing is imported or contacted until a source is used. A demo has only simulated ones."""
     if settings.demo:
         return [Simulated(clock)]
-    return [*(venue(network) for venue in _VENUES), Yahoo(network), Simulated(clock)]
+    return [*(venue(network) for venue in VENUES), Yahoo(network), Simulated(clock)]

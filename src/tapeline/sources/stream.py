@@ -35,7 +35,14 @@ class Subscribed(NamedTuple):
     request_id: int | None = None
 
 
-Event = Trade | ClosedBar | Subscribed
+class Numbered(NamedTuple):
+    """Comes before a trade, from a venue that numbers its trades and may leave some out."""
+
+    symbol: str
+    number: int
+
+
+Event = Trade | ClosedBar | Subscribed | Numbered
 
 
 class Stream(ABC):

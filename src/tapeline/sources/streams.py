@@ -13,6 +13,7 @@ from tapeline.sources.stream import (
     TRADES,
     ClosedBar,
     Event,
+    Numbered,
     Stream,
     Subscribed,
     Topic,
@@ -100,7 +101,8 @@ class CoinbaseStream(Stream):
     def events(self, frame: bytes) -> Sequence[Event]:
         said = decode(frame)
         if said["type"] == "match":  # `last_match` is from before the subscription.
-            return (Trade(said["product_id"], float(said["price"]), _instant_ms(said["time"])),)
+            trade = Trade(said["product_id"], float(said["price"]), _instant_ms(said["time"]))
+            return Numbered(trade.symbol, int(said["trade_id"])), trade
         if said["type"] == "subscriptions":
             products = [symbol for each in said["channels"] for symbol in each["product_ids"]]
             return (Subscribed([(symbol, TRADES) for symbol in products]),)

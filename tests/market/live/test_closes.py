@@ -1,3 +1,4 @@
+import asyncio
 import random
 
 import pytest
@@ -86,8 +87,7 @@ def test_the_last_bar_waits_until_it_is_final(server, exchange, clock):
     eventually(lambda: exchange.count("candles"))
     assert "is not yet final" in watcher.health.waiting
     exchange.markets["OKX:BTCUSDT"].trades.append((clock.now_ms() - 1, 101))  # A late report.
-    clock.advance(5)
-    assert list(eventually(lambda: watcher.bars)["close"]) == [101]
+    assert list(eventually(lambda: clock.advance(0.5) or watcher.bars)["close"]) == [101]
 
 
 def test_minutes_without_trades_hold_up_no_later_bar(server, exchange, clock):
@@ -96,7 +96,7 @@ def test_minutes_without_trades_hold_up_no_later_bar(server, exchange, clock):
     clock.advance(120)
     eventually(lambda: exchange.count("candles"))
     exchange.live.close_bars("OKX:BTCUSDT", "1m", [99, 101])
-    assert eventually(lambda: watcher.bars)["close"][0] == 99
+    assert eventually(lambda: clock.advance(0.5) or watcher.bars)["close"][0] == 99
 
 
 def test_no_streamed_bar_passes_one_that_cannot_be_fetched(server, exchange, clock):
@@ -118,6 +118,24 @@ def test_bars_beyond_a_venues_reach_hold_up_nothing(server, exchange, clock):
     watcher = Watcher(server, "KRAKEN:BTCUSD").watch_bars("1m", clock.now_ms() - DAY_MS)
     bars = eventually(lambda: watcher.bars)
     assert (bars.time[0], len(bars)) == (clock.now_ms() - 12 * HOUR_MS, 720)
+
+
+def test_closing_a_watch_lets_its_callback_finish_and_ends_the_subscription(
+    server, exchange, clock
+):
+    exchange.add(BTC, "1m", BARS)
+    watcher, finished = Watcher(server, BTC), []
+
+    async def on_bars(bars):
+        watch.close()
+        await asyncio.sleep(0.01)
+        finished.append(len(bars))
+
+    watch = watcher.on_loop(lambda feeds: feeds.bars(watcher.instrument, MINUTE, on_bars))
+    eventually(exchange.live.channels)
+    clock.advance(60)
+    eventually(lambda: not exchange.live.sessions)
+    assert finished == [1]
 
 
 def test_a_stocks_bars_close_with_its_session(serve, clock):

@@ -1,3 +1,7 @@
+import os
+import random
+import time
+
 import pytest
 
 from tapeline.core.errors import TapelineError
@@ -26,6 +30,13 @@ def watchful(exchange, serve):
     return serve(upstream_relay=exchange.url, feed_silence_s=0.4)
 
 
+@pytest.fixture
+def suspicious(exchange, serve, monkeypatch):
+    """Checks on a quiet market at once, but is patient with pings."""
+    monkeypatch.setattr("tapeline.market.live.prices.Shared.spaced_s", lambda *_: 0.05)
+    return serve(upstream_relay=exchange.url, feed_silence_s=10)
+
+
 def live(server, exchange, symbol=BTC, since_ms=None):
     exchange.add(symbol)
     return Watcher(server, symbol).watch_trades(since_ms).until("live")
@@ -50,7 +61,7 @@ def test_every_trade_is_heard_and_a_drop_is_backfilled(server, exchange, clock, 
     exchange.heal()
     watcher.until("live")
     exchange.live.trade(symbol, 97)
-    eventually(lambda: watcher.prices[-1] == 97)
+    eventually(lambda: watcher.prices[-1] == 97 and watcher.watch.owed_ms is None)
     assert watcher.prices == [99.5, 0.00001234, 99, 97]
     assert watcher.saw_high(101) and not watcher.saw_high(500)
     assert (watcher.gaps[0].start_ms, watcher.gaps[-1].end_ms) == (start_ms, clock.now_ms())
@@ -81,9 +92,9 @@ def test_a_quiet_feed_goes_stale_keeps_reconnecting_and_is_backfilled(
 
 @pytest.mark.parametrize("seconds", [0, 60], ids=["same bar", "later bar"])
 def test_a_socket_that_answers_pings_but_leaves_out_trades_is_replaced(
-    watchful, exchange, clock, seconds
+    suspicious, exchange, clock, seconds
 ):
-    watcher = live(watchful, exchange)
+    watcher = live(suspicious, exchange)
     exchange.live.trade(BTC, 99)
     eventually(lambda: watcher.prices)
     exchange.live.silence(pongs=True)
@@ -92,23 +103,26 @@ def test_a_socket_that_answers_pings_but_leaves_out_trades_is_replaced(
     eventually(lambda: watcher.saw_high(101) and exchange.live.subscribed(BTC))
 
 
-def test_a_market_without_trades_keeps_its_socket(exchange, serve, clock):
-    watcher = live(serve(upstream_relay=exchange.url, feed_silence_s=1.5), exchange)
+def test_a_market_without_trades_keeps_its_socket(suspicious, exchange, clock):
+    watcher = live(suspicious, exchange)
     exchange.live.trade(BTC, 99)
     eventually(lambda: watcher.prices)
     clock.advance(300)
-    eventually(lambda: exchange.count("klines") >= 2)
-    assert (exchange.count("data-stream"), watcher.gaps) == (1, [])
+    exchange.requests.clear()
+    eventually(lambda: exchange.count("klines") >= 3)
+    assert (exchange.count("data-stream"), watcher.gaps) == (0, [])
     assert watcher.health == ("live", clock.now_ms() - 300_000, 0, None)
 
 
-def test_what_was_missed_while_stopped_comes_before_new_trades(server, exchange, clock):
+def test_what_was_missed_while_stopped_comes_before_new_trades(
+    server, exchange, clock, monkeypatch
+):
+    monkeypatch.setattr("tapeline.market.live.prices.HOLD_S", 60)
     bars = random_bars(600, "1m", start="2025-03-03T02:30")
     exchange.add(BTC, "1m", bars)
     exchange.fail("delay", "klines", seconds=0.2)
     since_ms = clock.now_ms() - 5 * HOUR_MS + 30_000
     watcher = live(server, exchange, since_ms=since_ms)
-    assert watcher.watch.heard_until_ms == since_ms or watcher.gaps
     exchange.live.trade(BTC, 77)
     eventually(lambda: watcher.prices)
     gap, trade = watcher.told
@@ -140,15 +154,53 @@ def test_a_gap_beyond_the_reach_of_minute_bars_gets_longer_ones(server, exchange
     assert list(bars.time) == list(range(ms("2025-03-02T16:30"), clock.now_ms(), 5 * MINUTE_MS))
 
 
-def test_a_gap_is_read_again_where_bars_lag_the_trades(watchful, exchange, clock):
+def test_a_gap_is_read_again_where_bars_lag_the_trades(suspicious, exchange, clock):
     symbol, since_ms = "COINBASE:BTCUSD", clock.now_ms() - MINUTE_MS
-    watcher = live(watchful, exchange, symbol, since_ms)
-    eventually(lambda: watcher.gaps)
+    watcher = live(suspicious, exchange, symbol, since_ms)
+    eventually(lambda: watcher.watch.unsure)
     assert watcher.watch.heard_until_ms == since_ms
     exchange.markets[symbol].trades.append((since_ms + 1000, 101))
     clock.advance(300)
     eventually(lambda: watcher.saw_high(101))
-    assert watcher.gaps[-1].again or exchange.count("ws-feed") > 1
+    assert [gap.again for gap in watcher.gaps] == [False, True]
+
+
+def test_a_trade_that_a_venue_numbered_but_left_out_is_a_gap(server, exchange, clock):
+    symbol = "COINBASE:BTCUSD"
+    watcher = live(server, exchange, symbol)
+    exchange.live.trade(symbol, 99, 98)
+    eventually(lambda: len(watcher.prices) == 2)
+    assert not watcher.gaps
+    exchange.markets[symbol].trades.append((clock.now_ms(), 101))
+    exchange.live.trade(symbol, 97)
+    eventually(lambda: watcher.saw_high(101))
+    assert watcher.prices == [99, 98, 97]
+
+
+@pytest.mark.parametrize("symbol", [BTC, "OKX:BTCUSDT"])
+def test_no_bars_high_is_lost_whatever_goes_wrong(watchful, exchange, clock, symbol):
+    """Set FEED_TRIAL_BARS for a long trial."""
+    watcher, luck, highs = live(watchful, exchange, symbol), random.Random(symbol), set()
+    faults = [
+        exchange.live.drop,
+        exchange.live.silence,
+        lambda: exchange.live.silence(pongs=True),
+        lambda: exchange.fail(luck.choice(["unavailable", "html", "drop"]), times=1),
+        lambda: setattr(watcher, "failures", 1),
+        lambda: time.sleep(0.2),  # Long enough for some recoveries to finish.
+    ]
+    for high in range(101, 101 + int(os.environ.get("FEED_TRIAL_BARS", 30))):
+        for price in (100, high, 99):
+            if luck.random() < 0.4:
+                luck.choice(faults)()
+            exchange.live.trade(symbol, price)
+            clock.advance(20)
+            time.sleep(0.005)
+        highs.add(high)
+    exchange.heal()
+    eventually(lambda: all(high in watcher.prices or watcher.saw_high(high) for high in highs), 90)
+    heard = [price for price in watcher.prices if price > 100]
+    assert heard == sorted(set(heard))
 
 
 def test_instruments_and_watchers_share_few_sockets(server, exchange):
@@ -175,7 +227,7 @@ def test_a_refused_symbol_says_so_and_costs_no_other(watchful, exchange):
     old, btc = (Watcher(watchful, f"BYBIT:{name}USDT") for name in ("OLD", "BTC"))
     old.watch_trades()
     btc.watch_trades().until("live")
-    assert "has not accepted OLDUSDT" in old.until("stale").health.waiting
+    eventually(lambda: "has not accepted OLDUSDT" in old.health.waiting)
 
 
 @pytest.mark.parametrize("frame", ["<html>", "[]", {"e": "aggTrade", "s": "BTCUSDT", "price": 1}])

@@ -15,6 +15,7 @@ from tapeline.market.fetching import StreamedBars, recheck_ms
 from tapeline.market.live.health import Health, reason_for
 from tapeline.market.live.hub import Hub, Listener
 from tapeline.market.live.prices import Shared
+from tapeline.market.live.waiting import Job
 from tapeline.market.reading import Bars
 from tapeline.net.retry import Backoff
 from tapeline.sources.venue import Venue
@@ -73,9 +74,7 @@ class Tap(Listener):
             wake.set()
 
 
-class BarWatch:
-    task: asyncio.Task[None]
-
+class BarWatch(Job):
     def __init__(
         self,
         instrument: Instrument,
@@ -95,7 +94,7 @@ class BarWatch:
         self._failure: str | None = None
 
     def close(self) -> None:
-        self.task.cancel()
+        self._stop()
 
     def health(self) -> Health:
         last = (self._last_ms, self._delay_ms)
@@ -136,7 +135,7 @@ class BarWatch:
         rows = rows.take(slice(len(rows.known_at(after_ms)), None))
         if len(rows):
             arrived_ms = self._clock.now_ms()
-            await self._on_bars(rows)
+            await self._tell(self._on_bars(rows))
             self._after_ms = self._last_ms = int(rows.available[-1])
             self._delay_ms = arrived_ms - self._last_ms
         self._failure = None

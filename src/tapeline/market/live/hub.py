@@ -16,7 +16,7 @@ from tapeline.net import failures
 from tapeline.net.network import Upstream
 from tapeline.net.retry import Backoff
 from tapeline.net.sockets import Socket
-from tapeline.sources.stream import TRADES, ClosedBar, Stream, Subscribed, Topic, Trade
+from tapeline.sources.stream import TRADES, ClosedBar, Numbered, Stream, Subscribed, Topic, Trade
 
 _LONGEST_PING_GAP_S = 15  # OKX drops a socket that is idle for 30 s.
 _REFUSED_PAUSE_S = 600
@@ -112,11 +112,12 @@ class _Line:
 
     def _forget_socket(self) -> None:
         self._asked: dict[Topic, float] = {}
-        """When each topic was last requested on this socket."""
+        """The topics requested on this socket, and when to ask again if they are not granted."""
         self._requests: dict[int, list[Topic]] = {}
         self._granted: dict[Topic, int] = {}
         self._flowing: dict[str, Listener] = {}
         """The symbols whose trades need no more checks."""
+        self._numbers: dict[str, int] = {}
         self._heard_at = time.monotonic()
         self._is_distrusted = False
 
@@ -149,6 +150,8 @@ class _Line:
                         else:
                             self._take_first([each for each in events if type(each) is Trade])
                             break
+                    elif type(event) is Numbered:
+                        self._count(event)
                     elif type(event) is Subscribed:
                         self._grant(event)
                     elif type(event) is ClosedBar and event.topic in self.listeners:
@@ -164,6 +167,13 @@ class _Line:
             for _, price, time_ms in trades:
                 if time_ms >= since_ms and 0 < price < math.inf:
                     listener.on_trade(price, time_ms)
+
+    def _count(self, said: Numbered) -> None:
+        last = self._numbers.get(said.symbol, said.number)
+        self._numbers[said.symbol] = said.number
+        if said.number > last + 1 and (listener := self._flowing.get(said.symbol)):
+            listener.on_down(f"{self._hub.name} left out trades.")
+            listener.on_up()
 
     def _grant(self, said: Subscribed) -> None:
         for topic in self._requests.pop(said.request_id or 0, said.topics):
@@ -195,7 +205,8 @@ class _Line:
             }
             for topic in topics:
                 self._granted.pop(topic, None)
-                self._asked[topic] = time.monotonic()
+                wait_s = _REFUSED_PAUSE_S if topic in self._asked else patience_s
+                self._asked[topic] = time.monotonic() + wait_s
                 if not subscribe:
                     del self._asked[topic]
             if subscribe and stream.grants_by_id:
@@ -211,11 +222,11 @@ class _Line:
             return unwanted[:most], False
         if new := [topic for topic in self.listeners if topic not in self._asked]:
             return new[:most], True
-        overdue_at = time.monotonic() - self._hub.silence_s
+        now = time.monotonic()
         overdue = [
             topic
-            for topic, asked_at in self._asked.items()
-            if asked_at < overdue_at and topic not in self._granted
+            for topic, again_at in self._asked.items()
+            if again_at < now and topic not in self._granted
         ]
         if not overdue:
             return None

@@ -13,7 +13,7 @@ from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, MINUTE_MS
 from tapeline.market.bars import BarReader
 from tapeline.market.live.health import Health, reason_for
-from tapeline.market.live.waiting import Alarms
+from tapeline.market.live.waiting import Alarms, Job
 from tapeline.net.retry import Backoff
 from tapeline.sources.source import Source
 
@@ -106,10 +106,8 @@ class TradeWatch:
             reason_for(error)
 
 
-class PriceFeed(ABC):
+class PriceFeed(Job, ABC):
     """One instrument's prices, for as long as it has watchers."""
-
-    task: asyncio.Task[None]
 
     def __init__(self, instrument: Instrument, shared: Shared) -> None:
         self.instrument, self._shared = instrument, shared
@@ -157,7 +155,7 @@ class PriceFeed(ABC):
 
     def _stop(self) -> None:
         del self._shared.feeds[self.instrument.id]
-        self.task.cancel()
+        super()._stop()
 
     async def _bars_since(self, since_ms: int) -> Series:
         """The finest bars from the one that holds `since_ms`, as they stand now."""
@@ -186,7 +184,7 @@ class PriceFeed(ABC):
         start_ms, end_ms = stretch
         overlapping = bars.take((bars.available > start_ms) & (bars.time <= end_ms))
         if watch in self.watches:
-            await watch.on_gap(Gap(start_ms, end_ms, overlapping, again))
+            await self._tell(watch.on_gap(Gap(start_ms, end_ms, overlapping, again)))
 
 
 def price_interval(source: Source, instrument: Instrument) -> Interval:

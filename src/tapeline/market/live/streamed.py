@@ -30,8 +30,8 @@ class StreamedPrices(PriceFeed, Listener):
     def on_trade(self, price: float, time_ms: int) -> None:
         for watch in self.watches:
             watch.tell(price, time_ms)
-        self._price, self._arrived_ms = price, self._clock.now_ms()
-        self._time_ms = self.heard_ms = time_ms
+        self._price, self._time_ms, self._arrived_ms = price, time_ms, self._clock.now_ms()
+        self.heard_ms = min(time_ms, self._arrived_ms)
         self._trades += 1
 
     def on_up(self) -> None:
@@ -141,7 +141,8 @@ class StreamedPrices(PriceFeed, Listener):
     async def _check_silence(self) -> None:
         """The socket answers pings but brings no trades: the bars tell whether there were none."""
         before = (self._trades, self._drops)
-        if self._shows_unheard_trades(await self._bars_since(self.heard_ms)):
+        bars, self._failure = await self._bars_since(self.heard_ms), None
+        if self._shows_unheard_trades(bars):
             await asyncio.sleep(self._hub.silence_s / 10)  # One may be on its way.
             if before == (self._trades, self._drops):
                 self._hub.reconnect(self._topic)
@@ -150,6 +151,6 @@ class StreamedPrices(PriceFeed, Listener):
         traded = bars.take(bars["volume"] > 0)
         if not len(traded):
             return False
-        if traded.time[-1] > self.heard_ms:
+        if traded.time[-1] > max(self.heard_ms, self._time_ms):
             return True
         return self._is_flowing and not self._lags and bool(traded["close"][-1] != self._price)

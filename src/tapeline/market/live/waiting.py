@@ -1,6 +1,7 @@
-"""Waiting for an instant on the clock, or a while, or until woken."""
+"""How the tasks of feeds wait and stop."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 
 from tapeline.core.clock import Clock
@@ -43,3 +44,24 @@ class Alarms:
                     wake.set()
                 self._earliest_ms = min(self._due.values(), default=LATEST_MS)
             await asyncio.sleep(min(_GLANCE_S, (self._earliest_ms - now_ms) / 1000))
+
+
+class Job:
+    """A feed's task. Stopping it never cuts short a watcher's callback, which may be committing."""
+
+    task: asyncio.Task[None]
+    _is_telling = _is_stopped = False
+
+    def _stop(self) -> None:
+        self._is_stopped = True
+        if not self._is_telling:
+            self.task.cancel()
+
+    async def _tell(self, telling: Awaitable[None]) -> None:
+        self._is_telling = True
+        try:
+            await telling
+        finally:
+            self._is_telling = False
+            if self._is_stopped:
+                raise asyncio.CancelledError

@@ -114,7 +114,11 @@ class Coinbase(Session):
 
     def trade_frame(self, market, price, time_ms):
         about = {"type": "match", "product_id": self.trade_channel(market), "size": "1"}
-        return about | {"price": decimal(price), "time": stamp(time_ms)}
+        return about | {
+            "price": decimal(price),
+            "time": stamp(time_ms),
+            "trade_id": len(market.trades),
+        }
 
     def answers(self, message):
         self.change(message["product_ids"], message["type"] == "subscribe")
