@@ -80,7 +80,7 @@ def _cells(file: Text, layout: Layout, time: int) -> pd.DataFrame:
     """Values come as numbers if all are plain. If any is not, 1.234 may mean something else."""
     stamps = {at: _STAMP_BYTES for role, at in layout.columns.items() if role in _TIME_ROLES}
     values = dict.fromkeys(_value_columns(layout).values(), float)
-    epochs = {time: np.int64} if is_epoch(layout.first_row[time]) else {}
+    epochs = {time: float} if is_epoch(layout.first_row[time]) else {}
     with suppress(ValueError, OverflowError):
         return read_cells(file, layout, stamps | values | epochs, others="S1")
     return read_cells(file, layout, stamps, others=object)
@@ -95,9 +95,9 @@ def _rows_of_no_candle(
     is_other = ~has_close.to_numpy(bool, na_value=False)
     is_other[is_other] = [not is_stamp(text_of(cell)) for cell in times[is_other]]
     # Below the candles there may be a row of totals or averages.
-    for row in range(len(times))[-_FOOTER_ROWS:]:
+    for row in range(len(times))[-_FOOTER_ROWS:] if times.dtype != float else ():
         is_other[row] |= bool(re.fullmatch(r"\D+", text_of(times[row])))
-    has_no_time = times == times.dtype.type()
+    has_no_time = np.isnan(times) if times.dtype == float else times == b""
     if (is_lost := has_no_time & ~is_other).any():
         raise BadFile(file.name, "This row has prices and no time.", int(cells.index[is_lost][0]))
     return has_no_time, is_other & ~has_no_time

@@ -62,9 +62,9 @@ def is_epoch(cell: str) -> bool:
 def read_stamps(
     name: str, lines: Times, times: Cells, clocks: Cells | None, told: DateOrder | None
 ) -> Stamps:
-    """The cells are integers or bytes of one width: an object for each would be the most work."""
+    """The cells are numbers or bytes of one width: an object for each would be the most work."""
     first = text_of(times[0])
-    if times.dtype.kind == "i":
+    if times.dtype == float:
         stamps = _epochs(times)
     elif _ROUNDED.fullmatch(first):
         cause = f"A spreadsheet has rounded the time to {first}. Use the original file."
