@@ -10,12 +10,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from http.client import HTTPResponse
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 
+_ids = count(1)
 PEERS = Path(__file__).parent / "peers"
 
 
@@ -55,7 +57,7 @@ def peer(script: str, *arguments: object) -> Any:
 
 def tool_call(tool: str, /, **arguments: Any) -> bytes:
     params = {"name": tool, "arguments": arguments}
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    message = {"jsonrpc": "2.0", "id": next(_ids), "method": "tools/call", "params": params}
     return json.dumps(message).encode()
 
 

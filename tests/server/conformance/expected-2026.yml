@@ -18,6 +18,8 @@ server:
   - input-required-result-result-type
   - input-required-result-tampered-state
   - input-required-result-capability-check
+  - input-required-result-missing-input-response
+  - input-required-result-ignore-extra-params
   # Results are text and images, and resources and prompts are text, so no fixture can give these.
   - tools-call-audio
   - tools-call-embedded-resource
