@@ -1,15 +1,14 @@
 """The server's CPU time for a call on an OAuth token whose account is on a plan, against the
 same call on the owner's key, which is not metered. Both go to one demo server on SQLite, in turns;
 each figure is the median of 15 turns. A repeated call is the cheapest there is, so it shows the
-cost most. In the last two jobs, each turn is a new account that uses all of its 600 requests, so
-it includes the first check of its token and every reservation up to the limit.
+cost most. Each turn is a new account against a new key, so it includes the first check of each
+credential and every reservation of requests.
 """
 
 import statistics
 import tempfile
 from collections.abc import Iterator
-from functools import partial
-from itertools import count
+from itertools import count, islice, repeat
 from pathlib import Path
 
 from benchmarks.measure import Load, tool_call, tool_text
@@ -55,27 +54,25 @@ def rows() -> Iterator[Row]:
                 code = owner.http.post("/v1/auth/codes", json={"account": name}).json()["code"]
                 return Load(f"{owner.url}/mcp", process.pid, app.sign_in(code)["access_token"])
 
-            plain, large = Load(f"{owner.url}/mcp", process.pid, owner.key), signed_in("large")
-            small = partial(signed_in, "small")
-            assert tool_text(plain.send(repeated)) == tool_text(large.send(repeated))
-            for job, metered, requests in (
-                ("A repeated tool call", lambda: large, lambda: [repeated] * 2000),
-                ("100 candles, never repeated", lambda: large, lambda: _take(fresh, 200)),
-                ("100 candles over REST", lambda: large, lambda: [REST] * 200),
-                ("A repeated tool call, up to a limit of 600", small, lambda: [repeated] * 600),
-                (
-                    "100 candles, up to a limit of 600",
-                    small,
-                    lambda: _take(fresh, 600),
-                ),
+            def owners() -> Load:
+                key = owner.http.post("/v1/keys", json={"name": "benchmark"}).json()["key"]
+                return Load(f"{owner.url}/mcp", process.pid, key)
+
+            texts = {tool_text(load.send(repeated)) for load in (owners(), signed_in("large"))}
+            assert len(texts) == 1
+            for job, plan, requests, number in (
+                ("2,000 repeats of a tool call", "large", repeat(repeated), 2000),
+                ("200 calls for 100 candles, never repeated", "large", fresh, 200),
+                ("200 calls for 100 candles over REST", "large", repeat(REST), 200),
+                ("Repeats of a tool call, up to a limit of 600", "small", repeat(repeated), 600),
+                ("Calls for 100 candles, up to a limit of 600", "small", fresh, 600),
             ):
                 turns = [
-                    (metered().per_call(requests())[0], plain.per_call(requests())[0])
+                    [
+                        load.per_call(islice(requests, number))[0]
+                        for load in (signed_in(plan), owners())
+                    ]
                     for _ in range(TURNS)
                 ]
-                ours, owners = map(statistics.median, zip(*turns, strict=True))
-                yield Row(job, ours, peer="the owner's key", theirs=owners, target=1 / 1.2)
-
-
-def _take(requests: Iterator[bytes], number: int) -> list[bytes]:
-    return [next(requests) for _ in range(number)]
+                ours, theirs = map(statistics.median, zip(*turns, strict=True))
+                yield Row(job, ours, peer="the owner's key", theirs=theirs, target=1 / 1.2)

@@ -40,6 +40,20 @@ def test_an_account_whose_plan_left_the_config_is_refused(serve):
     assert reply.status_code == 403 and "config.toml" in reply.text
 
 
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"plans": {"p": {"families": ["derivative"]}}}, "Did you mean derivatives"),
+        ({"plans": {"p": {"history": {"kline": "1d"}}}}, "Did you mean klines"),
+        ({"plans": {"unlimited": {}}}, "built in"),
+        ({"plans": {"free": {}}, "default_plan": "fre"}, "Did you mean free"),
+    ],
+)
+def test_a_server_does_not_start_on_a_misspelt_plan(serve, settings, said):
+    with pytest.raises(TapelineError, match=said):
+        serve(**settings)
+
+
 def test_login_whoami_logout(serve, tmp_path):
     server, laptop = serve(), tmp_path / "laptop"
     key = server.new_key("ada")

@@ -11,6 +11,7 @@ from tapeline.core.errors import TapelineError, did_you_mean, quoted
 from tapeline.core.plans import UNLIMITED, Plan
 from tapeline.core.settings import Settings
 from tapeline.core.times import iso
+from tapeline.fields.field import catalogue
 from tapeline.store.changes import bump
 from tapeline.store.database import Database, upsert
 from tapeline.store.tables.access import accounts
@@ -21,9 +22,8 @@ class Accounts:
         self._database, self._clock = database, clock
         self.plans = {UNLIMITED.name: UNLIMITED} | settings.plans
         self._default_plan = settings.default_plan or UNLIMITED.name
-        if UNLIMITED.name in settings.plans:
-            message = f"The plan {UNLIMITED.name} is built in. Give yours another name."
-            raise TapelineError("invalid_request", message)
+        for plan in settings.plans.values():
+            _check_names(plan)
         if self._default_plan not in self.plans:
             raise TapelineError("invalid_request", f"default_plan: {self._no(self._default_plan)}")
 
@@ -110,3 +110,20 @@ class Accounts:
             "waitlisted": account.waitlisted,
             "created_at": iso(account.created_ms),
         }
+
+
+def _check_names(plan: Plan) -> None:
+    """A misspelt field would have no limit, and a misspelt family no data."""
+    if plan.name == UNLIMITED.name:
+        message = f"The plan {UNLIMITED.name} is built in. Give yours another name."
+        raise TapelineError("invalid_request", message)
+    fields = catalogue()
+    families = {"indicators", *(field.family for field in fields.values())}
+    named_fields = [*plan.rows, *(key for key in plan.history if not key[:1].isdigit())]
+    for kind, names, known in (
+        ("family", plan.families, families),
+        ("field", named_fields, fields),
+    ):
+        for name in set(names or ()).difference(known):
+            message = f"plans.{plan.name}: no {kind} {quoted(name)}.{did_you_mean(name, known)}"
+            raise TapelineError("invalid_request", message)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, literal, null, select
+from sqlalchemy import Select, bindparam, literal, null, select
 
 from tapeline.access.accounts import Accounts
 from tapeline.access.keys import CREDENTIALS, secret_hash
@@ -29,6 +29,16 @@ _GRANTS: Select[Any] = (
     .join_from(grants, accounts)
     .where(grants.c.revoked_ms.is_(None))
 )
+_BY_KEY = _KEYS.where(api_keys.c.secret_hash == bindparam("digest"))
+_BY_TOKEN = (
+    _GRANTS.add_columns(access_tokens.c.scopes, access_tokens.c.expires_ms)
+    .join(access_tokens)
+    .where(access_tokens.c.secret_hash == bindparam("digest"))
+)
+_BY_CONNECTION = (
+    _KEYS.where(api_keys.c.id == bindparam("id")),
+    _GRANTS.add_columns(grants.c.scopes, grants.c.expires_ms).where(grants.c.id == bindparam("id")),
+)
 
 
 class Credential(NamedTuple):
@@ -50,11 +60,8 @@ class Credentials:
         digest, known = secret_hash(secret), self._known
         credential = known.get(digest)
         if credential is None:
-            find = _KEYS.where(api_keys.c.secret_hash == digest)
-            if secret.startswith(TOKEN_PREFIX):
-                find = _GRANTS.add_columns(access_tokens.c.scopes, access_tokens.c.expires_ms)
-                find = find.join(access_tokens).where(access_tokens.c.secret_hash == digest)
-            if (credential := await self._load([find])) is None:
+            find = _BY_TOKEN if secret.startswith(TOKEN_PREFIX) else _BY_KEY
+            if (credential := await self._load([find], digest=digest)) is None:
                 return None
             if len(known) >= _MOST_CACHED:
                 known.clear()
@@ -65,10 +72,8 @@ class Credentials:
         """The caller that a key's or a grant's id stands for now; None if it is no longer good."""
         if connection == LOCAL:
             return LOCAL_OWNER
-        key = _KEYS.where(api_keys.c.id == connection)
-        grant = _GRANTS.add_columns(grants.c.scopes, grants.c.expires_ms)
         try:
-            credential = await self._load([key, grant.where(grants.c.id == connection)])
+            credential = await self._load(_BY_CONNECTION, id=connection)
         except TapelineError as error:
             if error.status != 403:
                 raise
@@ -81,8 +86,10 @@ class Credentials:
         now = await self.current(caller.connection)
         return now is not None and now.plan is caller.plan
 
-    async def _load(self, finds: Sequence[Select[Any]]) -> Credential | None:
-        rows = await self._database.read(lambda db: [r for f in finds for r in db.execute(f)])
+    async def _load(self, finds: Sequence[Select[Any]], **given: str) -> Credential | None:
+        rows = await self._database.read(
+            lambda db: [r for f in finds for r in db.execute(f, given)]
+        )
         for row in rows:
             plan, is_app = self._accounts.admit(row.account, row), row.client_id is not None
             caller = Caller(row.account, row.id, frozenset(row.scopes), plan, is_app)

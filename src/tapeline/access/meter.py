@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, delete, select, update
+from sqlalchemy import Connection, bindparam, case, delete, select, update
 
 from tapeline.core.caller import Caller
 from tapeline.core.clock import Clock
@@ -23,7 +23,7 @@ from tapeline.core.errors import TapelineError
 from tapeline.core.plans import UNLIMITED, Plan
 from tapeline.core.times import MINUTE_MS, SECOND_MS, iso, to_datetime, to_ms
 from tapeline.store.changes import bump
-from tapeline.store.database import Database, upsert
+from tapeline.store.database import Database
 from tapeline.store.tables.access import lock_account, quota_holders, usage
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,13 @@ RECALL_S = 3.0
 _RECALLS = "quota"
 _SMALLEST_BLOCK, _GROWTH, _LARGEST_BLOCK = 32, 20, 2048
 _POLL_S = 0.01
+
+# Built once, since building a statement costs more than running it.
+_ACCOUNT, _MONTH = bindparam("of_account"), bindparam("of_month")
+_COUNTS = select(usage).filter_by(account=_ACCOUNT, month_ms=_MONTH)
+_SET_COUNTS = update(usage).filter_by(account=_ACCOUNT, month_ms=_MONTH)
+_HOLDERS = select(quota_holders.c.holder).filter_by(account=_ACCOUNT)
+_LET_GO = delete(quota_holders).filter_by(account=_ACCOUNT, holder=bindparam("of_holder"))
 
 
 @dataclass(slots=True)
@@ -152,9 +159,10 @@ class Meter:
             size = int(min(wanted, max(1, left / 2) if is_shared else left))
             counts = {"in_month": in_month + size, "in_minute": in_minute + size}
             counts["minute_ms"] = minute_ms
-            insert = upsert(connection, usage).values(account=account, month_ms=month_ms, **counts)
-            row = ["account", "month_ms"]
-            connection.execute(insert.on_conflict_do_update(index_elements=row, set_=counts))
+            which = {"of_account": account, "of_month": month_ms}
+            if not connection.execute(_SET_COUNTS, which | counts).rowcount:
+                first = {"account": account, "month_ms": month_ms}
+                connection.execute(usage.insert(), first | counts)
             if size > 1:
                 holding = {"account": account, "holder": self._holder, "is_recalled": False}
                 connection.execute(quota_holders.insert(), holding)
@@ -214,7 +222,7 @@ class Meter:
 
     def _return(self, connection: Connection, account: str, block: _Block | None) -> None:
         lock_account(connection, account)
-        connection.execute(delete(quota_holders).filter_by(account=account, holder=self._holder))
+        connection.execute(_LET_GO, {"of_account": account, "of_holder": self._holder})
         if block and block.left:
             of_this_minute = case((usage.c.minute_ms == block.minute_ms, block.left), else_=0)
             connection.execute(
@@ -229,8 +237,8 @@ class Meter:
 
 def _counts(connection: Connection, account: str, minute_ms: int) -> tuple[int, int, int]:
     """Requests reserved in the minute and in its month, and the minute that they count toward."""
-    find = select(usage).filter_by(account=account, month_ms=_month_start(minute_ms))
-    row = connection.execute(find).first()
+    which = {"of_account": account, "of_month": _month_start(minute_ms)}
+    row = connection.execute(_COUNTS, which).first()
     if row is None:
         return 0, 0, minute_ms
     if row.minute_ms < minute_ms:
@@ -239,7 +247,7 @@ def _counts(connection: Connection, account: str, minute_ms: int) -> tuple[int, 
 
 
 def _holders(connection: Connection, account: str) -> bool:
-    return bool(connection.scalar(select(quota_holders.c.holder).filter_by(account=account)))
+    return bool(connection.scalar(_HOLDERS, {"of_account": account}))
 
 
 def _left(limit: int | None, used: int) -> float:

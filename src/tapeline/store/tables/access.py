@@ -8,6 +8,7 @@ from sqlalchemy import (
     Index,
     Table,
     Text,
+    bindparam,
     false,
     select,
 )
@@ -109,8 +110,10 @@ places = Table(
 )
 
 
+_LOCK = select(accounts.c.name).filter_by(name=bindparam("name")).with_for_update(key_share=True)
+
+
 def lock_account(connection: Connection, account: str) -> None:
     """Make the account's other writers wait, so that a count still holds at the commit."""
-    connection.execute(
-        select(accounts.c.name).filter_by(name=account).with_for_update(key_share=True)
-    )
+    if connection.dialect.name != "sqlite":  # Which has one writer at a time anyway.
+        connection.execute(_LOCK, {"name": account})
