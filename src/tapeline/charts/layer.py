@@ -49,10 +49,12 @@ class Marks(NamedTuple):
     color: str | None
     shape: Shape = "circle"
     size: Size = "medium"
-    side: int = 0
-    """1 sets them just above their heights and -1 just below."""
+    side: float | Floats = 0
+    """1 sets them just above their heights and -1 just below; more sets them further off."""
     decorative: bool = False
     in_legend: bool = False
+    counted: bool = True
+    """The legend says how many there are."""
 
 
 class Link(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from tapeline.core.series import Floats
 
 Height = str | float
-Color = Literal["up", "down", "neutral", "gold", "blue", "light_blue", "purple", "orange"]
+Color = Literal["up", "down", "neutral", "gold", "blue", "light_blue", "purple", "pink"]
 Size = Literal["small", "medium", "large"]
 
 

@@ -1,5 +1,6 @@
 """An indicator's settings, and the one place where they are checked."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from tapeline.core.interval import Interval
 MAX_PERIOD = 10_000
 MAX_SCANNED_PERIOD = 2_000
 """For windows that are read whole on every bar, so that a million bars take seconds."""
+_COLOR = re.compile(r"#?[0-9a-fA-F]{6}")
 _TIMEFRAME_WORDS = {"session": "1d", "quarter": "3mo", "year": "12mo", "yearly": "12mo"}
 
 
 @dataclass(frozen=True, slots=True)
 class Param:
     name: str
-    type: Literal["integer", "number", "boolean", "string", "timeframe"]
+    type: Literal["integer", "number", "boolean", "string", "timeframe", "color"]
     default: Any
     """None if the setting is optional."""
     min: float = 0
@@ -30,7 +32,9 @@ class Param:
         if self.type == "boolean":
             return "true or false"
         if self.type == "string":
-            return f"one of {', '.join(self.choices)}" if self.choices else "a short text"
+            return f"one of {', '.join(self.choices)}"
+        if self.type == "color":
+            return "a colour like #26a69a"
         if self.type == "timeframe":
             return "a timeframe such as 4h, 1d, 1w, 1mo or 12mo"
         kind = "a whole number" if self.type == "integer" else "a number"
@@ -40,7 +44,7 @@ class Param:
         """The value as this parameter's type; None if it is not allowed."""
         if self.type == "boolean":
             return bool(value) if value in (True, False) else None
-        if self.type in ("string", "timeframe"):
+        if self.type in ("string", "timeframe", "color"):
             return self._read_text(value) if isinstance(value, str) and len(value) <= 32 else None
         if isinstance(value, str):
             with suppress(ValueError):
@@ -55,7 +59,9 @@ class Param:
 
     def _read_text(self, text: str) -> str | None:
         if self.type == "string":
-            return text.lower() if not self.choices or text.lower() in self.choices else None
+            return text.lower() if text.lower() in self.choices else None
+        if self.type == "color":
+            return "#" + text[-6:].lower() if _COLOR.fullmatch(text) else None
         try:
             return str(Interval.parse(_TIMEFRAME_WORDS.get(text.lower(), text)))
         except TapelineError:

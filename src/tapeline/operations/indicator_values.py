@@ -32,6 +32,17 @@ _are_quick: set[Indicator] = set()
 """Those that have run, so that TA-Lib is loaded, and have no kernel, which may stop to compile."""
 
 
+class FieldPath(NamedTuple):
+    name: str
+    column: str
+    key: str | None = None
+    """The series, for a field that has many."""
+
+    def __str__(self) -> str:
+        name = f"{self.name}({self.key})" if self.key else self.name
+        return name if self.column in ("value", self.name) else f"{name}.{self.column}"
+
+
 async def read_warm(
     call: Call,
     instrument: Instrument,
@@ -59,13 +70,12 @@ async def compute_settled(
     return await _run(call, warm, setups, lambda: [_outputs(one, frame, warm) for one in setups])
 
 
-def check_plan(call: Call, interval: Interval, chosen: Sequence[Chosen], **window: Any) -> None:
-    """`window` is that of `Plan.check_history`."""
-    plan = call.caller.plan
-    plan.check_family("indicators")
-    plan.check_history(interval, call.now_ms(), **window)
-    for path in (path for one in chosen for path in one.setup.indicator.fields):
-        plan.check_family(catalogue()[path.partition(".")[0]].family)
+def check_families(call: Call, chosen: Sequence[Chosen], paths: Sequence[FieldPath] = ()) -> None:
+    """Refuses what the caller's plan leaves out."""
+    if chosen:
+        call.caller.plan.check_family("indicators")
+    for path in (*paths, *_field_paths(chosen).values()):
+        call.caller.plan.check_family(catalogue()[path.name].family)
 
 
 def memory_of(chosen: Chosen) -> Memory:
@@ -74,8 +84,8 @@ def memory_of(chosen: Chosen) -> Memory:
 
 
 async def indicator_layers(call: Call, warm: Warm, chosen: Sequence[Chosen]) -> dict[str, Layer]:
-    paths = list({path for one in chosen for path in one.setup.indicator.fields})
-    read = await asyncio.gather(*(_at_each_close(call, warm, path) for path in paths))
+    paths = _field_paths(chosen)
+    read = await asyncio.gather(*(at_each_close(call, warm, path) for path in paths.values()))
     fields = dict(zip(paths, read, strict=True))
     frame = _frame(warm)._replace(fields={path: one.values for path, one in fields.items()})
 
@@ -85,42 +95,49 @@ async def indicator_layers(call: Call, warm: Warm, chosen: Sequence[Chosen]) -> 
         results = {} if setup.indicator.figure else _outputs(setup, frame, warm, one.source)
         made = indicator_layer(one, frame, results, warm.first_row)
         for path in setup.indicator.fields:
-            add_provenance(made, fields[path].provenance)
+            add_provenance(made, fields[path].provenance, warm.provenance())
         return made
 
     setups = [one.setup for one in chosen]
     return await _run(call, warm, setups, lambda: {one.key: layer(one) for one in chosen})
 
 
-def add_provenance(layer: Layer, provenance: dict[str, Any]) -> None:
+def add_provenance(layer: Layer, provenance: dict[str, Any], of_bars: dict[str, Any]) -> None:
+    """The legend gets the caveats that the bars do not already have."""
     layer.facts["provenance"] = provenance
-    caveats = [word for word in ("simulated", "stale", "estimated") if provenance.get(word)]
+    words = ("simulated", "stale", "estimated")
+    caveats = [word for word in words if provenance.get(word) and not of_bars.get(word)]
     if reason := provenance.get("unavailable"):
         caveats.append(reason.replace("_", " "))
     layer.note = ", ".join(caveats)
 
 
-class _Aligned(NamedTuple):
+class Aligned(NamedTuple):
     values: Floats
     provenance: dict[str, Any]
 
 
-async def _at_each_close(call: Call, warm: Warm, path: str) -> _Aligned:
+async def at_each_close(call: Call, warm: Warm, path: FieldPath) -> Aligned:
     """A field's last reading that was published before each bar closed."""
-    name, _, column = path.partition(".")
     bars, closes = warm.bars, warm.bars.series.available
     reading = await field_history(
         call.parts,
         call.account,
-        name,
+        path.name,
         bars.instrument,
         bars.interval,
         start_ms=int(bars.series.time[warm.first_row]),
         end_ms=int(closes[-1]),
         as_of_ms=bars.as_of_ms,
+        series=path.key,
     )
     rows = reading.series.available.searchsorted(closes) - 1
-    return _Aligned(taken(reading.series[column], rows), reading.provenance)
+    return Aligned(taken(reading.series[path.column], rows), reading.provenance)
+
+
+def _field_paths(chosen: Sequence[Chosen]) -> dict[str, FieldPath]:
+    texts = (text for one in chosen for text in one.setup.indicator.fields)
+    return {text: FieldPath(*text.split(".")) for text in texts}
 
 
 def _frame(warm: Warm) -> Frame:

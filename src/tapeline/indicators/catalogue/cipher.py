@@ -6,7 +6,7 @@ import numpy as np
 
 from tapeline.core.series import Floats
 from tapeline.indicators.catalogue.momentum import rsi, rsi_memory, stoch_rsi
-from tapeline.indicators.drawing import Divergence, Dots, Drawing, Fill, Line, lines
+from tapeline.indicators.drawing import Divergence, Dots, Drawing, Fill, Line
 from tapeline.indicators.indicator import HLC3, OHLC, Indicator
 from tapeline.indicators.logic import above, at_least, at_most, below, crossings
 from tapeline.indicators.memory import Memory, exponential, lag, window
@@ -104,10 +104,6 @@ def _money_flow(source: Floats) -> Floats:
     return sma(np.where(spread == 0, 0, distance / spread), 60)
 
 
-_BUYS = ("buy", "buy_small", "wt_bull_div")
-_SELLS = ("sell", "sell_small", "wt_bear_div")
-
-
 def _cipher_drawing(*params: object) -> Drawing:
     show_divergences = params[-1]
     divergences = (
@@ -115,21 +111,28 @@ def _cipher_drawing(*params: object) -> Drawing:
         Divergence("wt_bear_div", "wt2", "bear_div_start", _PIVOT_AGO, "down"),
     )
     return Drawing(
-        lines=(*_WAVES, *lines(rsi="RSI", stoch_k="Stoch K", stoch_d="Stoch D")),
+        lines=(
+            *_WAVES,
+            Line("rsi", "RSI", "purple", "thin"),
+            Line("stoch_k", "Stoch K", "pink", "thin"),
+            Line("stoch_d", "Stoch D", "neutral", "thin"),
+        ),
         fills=(
-            Fill("wt1", 0, "light_blue"),
-            Fill("wt2", 0, "blue"),
-            Fill("vwap", 0, "gold"),
-            Fill("money_flow", 0, "up", "down"),
+            Fill("wt1", 0, "light_blue", opacity=0.35),
+            Fill("wt2", 0, "blue", opacity=0.4),
+            Fill("vwap", 0, "gold", opacity=0.45),
+            Fill("money_flow", 0, "up", "down", opacity=0.5),
         ),
         dots=(
-            *(Dots(signal, "wt2", "up") for signal in _BUYS),
-            *(Dots(signal, "wt2", "down") for signal in _SELLS),
-            Dots("gold_buy", "wt2", "gold"),
+            Dots("buy", "wt2", "up", size="large"),
+            Dots("sell", "wt2", "down", size="large"),
+            Dots("gold_buy", "wt2", "gold", size="large"),
+            *(Dots(signal, "wt2", "up") for signal in ("buy_small", "wt_bull_div")),
+            *(Dots(signal, "wt2", "down") for signal in ("sell_small", "wt_bear_div")),
             Dots("any_bull_div", -95, "up"),
             Dots("any_bear_div", 95, "down"),
-            Dots("rsi_oversold", "rsi", "up"),
-            Dots("rsi_overbought", "rsi", "down"),
+            Dots("rsi_oversold", "rsi", "up", size="small"),
+            Dots("rsi_overbought", "rsi", "down", size="small"),
         ),
         divergences=divergences if show_divergences else (),
         levels=(-60, -_ZONE, 0, _ZONE, 60),

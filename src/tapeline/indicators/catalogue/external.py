@@ -25,13 +25,13 @@ Indicator(
     "long_short",
     "The shares of accounts that are long and short",
     aliases=("ls_ratio",),
-    fields=("long_short_ratio.long_share",),
+    fields=("long_short_ratio.account_ratio",),
     outputs=("long", "short"),
     memory=NONE,
     drawing=Drawing(
         lines=(Line("long", "Long", "up"), Line("short", "Short", "down")), levels=(0.5,)
     ),
-)(lambda share: (share, 1 - share))
+)(lambda ratio: (ratio / (1 + ratio), 1 / (1 + ratio)))
 
 Indicator(
     "fng",

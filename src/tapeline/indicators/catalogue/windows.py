@@ -128,6 +128,7 @@ def _run(name: str, description: str) -> Indicator:
         outputs=(),
         signals=("value",),
         memory=lag,
+        drawing=Drawing(overlay=True, dots=(Dots("value", "close", "gold"),)),
     )
 
 

@@ -13,7 +13,12 @@ from tapeline.indicators import Param
 from tapeline.indicators.chart_names import CHART_NAMES, ChartName, Chosen, choose_all
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Paged, Symbol, Timeframe, checked
-from tapeline.operations.indicator_values import check_plan, indicator_layers, memory_of, read_warm
+from tapeline.operations.indicator_values import (
+    check_families,
+    indicator_layers,
+    memory_of,
+    read_warm,
+)
 from tapeline.operations.registry import Call, Resource, Resources, operation
 
 MAX_INDICATORS = 40
@@ -81,7 +86,10 @@ class IndicatorsArguments(Arguments):
 )
 async def get_indicators(call: Call, args: IndicatorsArguments) -> dict[str, Any]:
     """The latest values, levels and recent signals of any indicators, on closed candles."""
-    check_plan(call, args.interval, args.indicators, until_ms=args.as_of, count=args.bars)
+    check_families(call, args.indicators)
+    call.caller.plan.check_history(
+        args.interval, call.now_ms(), until_ms=args.as_of, count=args.bars
+    )
     instrument = (await call.parts[Symbols].resolve(args.symbol, call.account)).instrument
     memories = map(memory_of, args.indicators)
     warm = await read_warm(

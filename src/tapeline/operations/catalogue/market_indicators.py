@@ -12,7 +12,7 @@ from tapeline.core.times import iso
 from tapeline.indicators.market_types import TYPES, MarketIndicator, read_indicators
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Symbol, Timeframe, checked
-from tapeline.operations.indicator_values import check_plan, compute_settled, read_warm
+from tapeline.operations.indicator_values import compute_settled, read_warm
 from tapeline.operations.registry import Call, operation
 
 MAX_ROWS = 1000
@@ -67,7 +67,9 @@ class MarketIndicatorsArguments(Arguments):
 )
 async def get_market_indicators(call: Call, args: MarketIndicatorsArguments) -> dict[str, Any]:
     """Indicator values on one market's closed candles, newest first, fully warmed up."""
-    check_plan(call, args.timeframe, (), until_ms=args.as_of, count=args.limit)
+    plan = call.caller.plan
+    plan.check_family("indicators")
+    plan.check_history(args.timeframe, call.now_ms(), until_ms=args.as_of, count=args.limit)
     instrument = (await call.parts[Symbols].resolve(args.symbol, call.account)).instrument
     answer: dict[str, Any] = {
         "status": "ok",

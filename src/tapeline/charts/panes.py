@@ -1,0 +1,118 @@
+"""What each pane of a chart holds: its layers in their colours, its range and its legend."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+
+from tapeline.charts.layer import Layer
+from tapeline.charts.legend import Entry, Word
+from tapeline.charts.scales import Format, extent, value_format
+from tapeline.charts.theme import CYCLE
+from tapeline.core.series import Floats, Series
+
+_SYMBOLS = {"circle": "●", "up": "▲", "down": "▼", "diamond": "◆", "square": "■"}
+_OVERLAY_REACH = 0.75
+"""How far the scale grows for an overlay, on each side, in ranges of the prices."""
+
+
+class Pane(NamedTuple):
+    layers: list[Layer]
+    low: float
+    high: float
+    entries: list[Entry]
+    weight: float
+
+
+def price_pane(bars: Series, layers: Sequence[Layer], write: Format, log: bool) -> Pane:
+    layers = _colored(layers)
+    candles = [layer.candles for layer in layers if layer.candles]
+    prices = (each[name] for each in (bars, *candles) for name in ("open", "high", "low", "close"))
+    low, high = extent(prices)
+    reach = _OVERLAY_REACH * (high - low)
+    heights = [np.array([low, high])]
+    for layer in layers:
+        for values in _heights(layer):
+            is_near = (low - reach <= values) & (values <= high + reach)
+            heights.append(values if layer.in_view else values[is_near])
+    low, high = extent(values[values > 0] if log else values for values in heights)
+    return Pane(layers, low, high, [_entry(one, len(bars), write) for one in layers], 2.8)
+
+
+def own_pane(layer: Layer, count: int) -> Pane:
+    [layer] = _colored([layer])
+    fixed = np.array([*(layer.y_range or ()), *[0] * len(layer.columns)], float)
+    low, high = extent([fixed, *_heights(layer)])
+    # A guide is kept in view unless it is so far that the lines would be flat beside it.
+    guides = np.array(layer.guides, float)
+    is_near = np.abs(guides - (low + high) / 2) <= 3 * (high - low)
+    low, high = extent([np.array([low, high]), guides[is_near]])
+    entry = _entry(layer, count, value_format(low, high))
+    return Pane([layer], low, high, [entry], 1.4 if len(layer.curves) > 3 else 1)
+
+
+def _heights(layer: Layer) -> Iterator[Floats]:
+    yield from (one.values for one in layer.curves)
+    yield from (one.values for one in layer.columns)
+    yield from (values for band in layer.bands for values in (band.first, band.second))
+    yield from (marks.heights for marks in layer.marks)
+    yield np.array([level.price for level in layer.levels])
+
+
+def _colored(layers: Sequence[Layer]) -> list[Layer]:
+    """With a colour for everything that names none; lines take those that are not yet in use."""
+    named = {curve.color for layer in layers for curve in layer.curves}
+    colors = cycle([color for color in CYCLE if color not in named] or CYCLE)
+
+    def colored(layer: Layer) -> Layer:
+        # A channel is one thing, in one colour.
+        shared = next(colors) if any(band.color is None for band in layer.bands) else None
+        return replace(
+            layer,
+            curves=[
+                one
+                if one.color or one.rising is not None
+                else one._replace(color=shared or next(colors))
+                for one in layer.curves
+            ],
+            bands=[one._replace(color=one.color or shared) for one in layer.bands],
+            marks=[one._replace(color=one.color or next(colors)) for one in layer.marks],
+        )
+
+    return list(map(colored, layers))
+
+
+def _entry(layer: Layer, count: int, write: Format) -> Entry:
+    words = [Word(layer.label, bold=True)] if layer.label else []
+    if layer.note:
+        words.append(Word(f"({layer.note})", "gold"))
+    if layer.candles:
+        return words
+    title = layer.label.partition("(")[0].strip()
+
+    def reading(label: str, value: str, color: str) -> Word:
+        name = "" if label in (title, layer.label) else label.removeprefix(f"{title} ")
+        return Word(f"{name}: {value}" if name else value, color)
+
+    for curve in layer.curves:
+        color = curve.color or "text"
+        if curve.rising is not None:
+            color = "up" if curve.rising[count - 1] == 1 else "down"
+        if curve.hindsight:
+            words.append(Word(curve.label, color))
+        else:
+            words.append(
+                reading(curve.label, curve.reading or write(curve.values[count - 1]), color)
+            )
+    for columns in layer.columns:
+        value = columns.values[count - 1]
+        words.append(reading(columns.label, write(value), "down" if value < 0 else "up"))
+    for marks in layer.marks:
+        if marks.in_legend:
+            text = (
+                f"{_SYMBOLS[marks.shape]} {marks.label}" + f": {len(marks.rows):,}" * marks.counted
+            )
+            words.append(Word(text, marks.color or "text"))
+    return words

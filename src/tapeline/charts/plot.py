@@ -1,0 +1,205 @@
+"""Turns bars and layers into the shapes of one pane."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from tapeline.charts.layer import Band, Columns, Curve, Layer, Link, Marks, Profile
+from tapeline.charts.readout import PROFILE_WIDTH
+from tapeline.charts.scales import Scale
+from tapeline.charts.scene import Area, Markers, Rect, Shape, Stroke, boxes
+from tapeline.charts.theme import Theme
+from tapeline.charts.time_axis import Slots
+from tapeline.core.series import Flags, Floats, Series
+from tapeline.indicators.rolling import shifted
+
+VOLUME_SHARE = 0.16
+_RADII = {"small": 0.16, "medium": 0.28, "large": 0.42}
+"""In font sizes."""
+
+
+@dataclass(slots=True)
+class Plot:
+    rect: Rect
+    x: Slots
+    y: Scale
+    theme: Theme
+    font: int
+
+    @property
+    def line_width(self) -> float:
+        return max(1.0, self.font / (10 if self.x.merged == 1 else 16))
+
+    def candles(self, bars: Series) -> Iterator[Shape]:
+        firsts, lasts = self.x.groups()
+        opens, closes = self.y(bars["open"][firsts]), self.y(bars["close"][lasts])
+        highs = self.y(np.fmax.reduceat(bars["high"], firsts))
+        lows = self.y(np.fmin.reduceat(bars["low"], firsts))
+        left, body, wick = self._candle_sides()
+        tops, bottoms = np.fmin(opens, closes), np.fmax(opens, closes)
+        for role, rows in _sides(~(closes > opens)):
+            x, inset, color = left[rows], (body - wick) // 2, self.theme(role)
+            yield boxes(
+                f"wicks {role}", (x + inset, highs[rows], x + inset + wick, lows[rows]), color
+            )
+            yield boxes(f"bodies {role}", (x, tops[rows], x + body, bottoms[rows]), color)
+
+    def volume(self, bars: Series) -> Iterator[Shape]:
+        firsts, lasts = self.x.groups()
+        volume = np.add.reduceat(np.nan_to_num(bars["volume"], posinf=0), firsts)
+        if not volume.max() > 0:
+            return
+        floor, (left, body, _) = self.rect.bottom, self._candle_sides()
+        heights = volume / volume.max() * VOLUME_SHARE * (floor - self.rect.top)
+        tops = np.where(volume > 0, floor - np.maximum(heights, 1), np.nan)
+        for role, rows in _sides(~(bars["close"][lasts] < bars["open"][firsts])):
+            edges = left[rows], tops[rows], left[rows] + body, floor
+            yield boxes(f"volume {role}", edges, self.theme.faded(role, 0.28))
+
+    def behind(self, layer: Layer) -> Iterator[Shape]:
+        """What the candles are drawn over."""
+        for band in layer.bands:
+            yield from self._band(band)
+        if layer.profile:
+            yield from self._profile(layer.profile)
+        for columns in layer.columns:
+            yield from self._columns(columns)
+        for guide in layer.guides:
+            yield self.rule("guide", guide, self.theme.faded("neutral", 0.55))
+
+    def in_front(self, layer: Layer) -> Iterator[Shape]:
+        for level in layer.levels:
+            color = self.theme(level.color or "neutral")
+            yield self.rule(f"level {level.label}", level.price, color, self.line_width * 0.75)
+        for curve in reversed(layer.curves):
+            yield from self._curve(curve)
+        yield from self._links(layer.links)
+        for marks in sorted(layer.marks, key=lambda one: _RADII[one.size]):
+            yield self._marks(marks)
+
+    def rule(self, role: str, value: float, color: str, width: float = 1) -> Stroke:
+        ends = np.array([self.rect.left, self.rect.right], float)
+        return Stroke(role, ends, np.full(2, np.floor(self.y(value)) + 0.5), color, width, True)
+
+    def _candle_sides(self) -> tuple[Floats, int, int]:
+        """Each body's left edge, its width and the wick's, such that the wick is centred."""
+        pitch = self.x.pitch * self.x.merged
+        wick = max(1, min(round(self.font / 12), int(pitch / 3)))
+        body = wick + 2 * max(0, int((min(0.82 * pitch, pitch - 1) - wick) / 2))
+        centres = self.x(self.x.groups()[1] - (self.x.merged - 1) / 2)
+        return np.floor(centres - body / 2 + 0.5), body, wick
+
+    def _columns(self, columns: Columns) -> Iterator[Shape]:
+        (left, body, _), firsts, zero = self._candle_sides(), self.x.groups()[0], self.y(0.0)
+        for role, extreme, sign in (("up", np.fmax, 1), ("down", np.fmin, -1)):
+            values = extreme.reduceat(columns.values, firsts)
+            ends, is_fading = self.y(values), sign * values < sign * shifted(values)
+            for strength, rows in ((0.8, ~is_fading), (0.45, is_fading)):
+                rows &= sign * values > 0
+                top, bottom = np.minimum(ends[rows], zero), np.maximum(ends[rows], zero)
+                edges = left[rows], top, left[rows] + body, bottom
+                yield boxes(f"columns {role}", edges, self.theme.faded(role, strength))
+
+    def _curve(self, curve: Curve) -> Iterator[Shape]:
+        role, parts = f"curve {curve.label}", {curve.color or "text": curve.values}
+        if curve.rising is not None:
+            parts = {
+                way: np.where(rows, curve.values, np.nan) for way, rows in _sides(curve.rising == 1)
+            }
+        for name, values in parts.items():
+            color, (x, y) = self.theme(name), self._thinned(values)
+            width = self.line_width * (0.6 if curve.style == "thin" else 1)
+            if curve.style == "steps" and self.x.merged == 1:
+                yield Stroke(role, *_stairs(x, y, self.x.pitch), color, width)
+                continue
+            # A point with no neighbour makes no line.
+            dots = known = np.isfinite(y)
+            if curve.style != "dots":
+                yield Stroke(role, x, y, color, width)
+                dots = known & ~np.append(known[1:], False) & ~np.append(False, known[:-1])
+            if dots.any():
+                yield Markers(role, x[dots], y[dots], "circle", 1.2 * width, color)
+
+    def _thinned(self, values: Floats) -> tuple[Floats, Floats]:
+        """Points in pixels. Of many bars in one pixel, only the lowest and the highest show."""
+        each = ceil(1 / self.x.pitch)
+        if each <= 2:
+            return self.x(np.arange(len(values))), self.y(values)
+        firsts = np.arange(0, len(values), each)
+        lasts = np.minimum(firsts + each, len(values)) - 1
+        low, high = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
+        in_order = np.where(values[firsts] > values[lasts], (high, low), (low, high))
+        return self.x(np.column_stack((firsts, lasts)).ravel()), self.y(in_order.T.ravel())
+
+    def _band(self, band: Band) -> Iterator[Shape]:
+        rows = np.arange(0, len(band.first), ceil(1 / self.x.pitch))
+        x, first, second = self.x(rows), self.y(band.first[rows]), self.y(band.second[rows])
+        color = self.theme(band.color or "neutral")
+        is_known = np.concatenate(([False], np.isfinite(first + second), [False]))
+        for start, end in np.flatnonzero(is_known[1:] != is_known[:-1]).reshape(-1, 2).tolist():
+            run = x[start:end], first[start:end], second[start:end]
+            if band.color_below is None:
+                yield Area("band", *run, color, band.opacity)
+                continue
+            at, a, b = _with_crossings(*run)
+            yield Area("band above", at, np.minimum(a, b), b, color, band.opacity)
+            below = self.theme(band.color_below)
+            yield Area("band below", at, np.maximum(a, b), b, below, band.opacity)
+
+    def _profile(self, profile: Profile) -> Iterator[Shape]:
+        rect = self.rect
+        full = PROFILE_WIDTH * (rect.right - rect.left)
+        for role in dict.fromkeys(bar.color for bar in profile.bars):
+            bars = np.array([bar[:4] for bar in profile.bars if bar.color == role])
+            price, height, share, offset = bars.T
+            near, far = full * offset, full * (offset + share)
+            left, right = (rect.left + near, rect.left + far)
+            if not profile.left:
+                left, right = rect.right - far, rect.right - near
+            edges = left, self.y(price + height / 2) + 1, right, self.y(price - height / 2)
+            color = self.theme(profile.colors.get(role, role))
+            yield boxes("profile", edges, color, profile.opacity)
+
+    def _links(self, links: list[Link]) -> Iterator[Shape]:
+        for color, dashed in dict.fromkeys(link[4:] for link in links):
+            ends = np.array([link[:4] for link in links if link[4:] == (color, dashed)], float)
+            broken = np.column_stack((ends, np.full((len(ends), 2), np.nan))).reshape(-1, 2)
+            x, y = self.x(broken[:, 0]), self.y(broken[:, 1])
+            yield Stroke("links", x, y, self.theme(color), self.line_width, dashed)
+
+    def _marks(self, marks: Marks) -> Shape:
+        radius = max(1.5, _RADII[marks.size] * self.font * (1 if self.x.merged == 1 else 0.65))
+        if marks.shape != "circle":
+            radius *= 1.2
+        x, y = self.x(marks.rows), self.y(marks.heights) - marks.side * 1.7 * radius
+        if self.x.merged > 1:
+            x, y = np.unique(2 * np.rint(np.array([x, y]) / 2), axis=1)
+        rim = None if marks.size == "small" else self.theme("background")
+        color = self.theme(marks.color or "text")
+        return Markers(
+            f"marks {marks.label}", np.rint(x), np.rint(y), marks.shape, radius, color, rim
+        )
+
+
+def _sides(is_up: Flags) -> tuple[tuple[str, Flags], ...]:
+    return ("up", is_up), ("down", ~is_up)
+
+
+def _stairs(x: Floats, y: Floats, pitch: float) -> tuple[Floats, Floats]:
+    """One level stretch for each run of equal values."""
+    starts = np.flatnonzero(np.append(True, y[1:] != y[:-1]))
+    ends, gaps = np.append(starts[1:], len(y)) - 1, np.full(len(starts), np.nan)
+    sides = np.column_stack((x[starts] - pitch / 2, x[ends] + pitch / 2, gaps))
+    return sides.ravel(), np.column_stack((y[starts], y[starts], gaps)).ravel()
+
+
+def _with_crossings(x: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
+    gap = a - b
+    before = np.flatnonzero(gap[:-1] * gap[1:] < 0)
+    crossings = x[before] + (x[before + 1] - x[before]) * gap[before] / (
+        gap[before] - gap[before + 1]
+    )
+    at = np.sort(np.concatenate((x, crossings)))
+    return at, np.interp(at, x, a), np.interp(at, x, b)

@@ -1,0 +1,117 @@
+"""From values to pixels, with round ticks and numbers that read well."""
+
+from collections.abc import Callable, Iterable
+from math import ceil, floor, isfinite, log10
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapeline.core.series import Floats
+
+Format = Callable[[float], str]
+UNKNOWN = "n/a"
+_UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K"))
+_FAR_PIXELS = 100_000
+_LARGEST = 1e300
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+    top: float
+    bottom: float
+    log: bool = False
+
+    @staticmethod
+    def around(low: float, high: float, top: float, bottom: float, log: bool = False) -> "Scale":
+        """A flat or unknown range is opened up."""
+        if not low <= high:
+            low, high = 0, 1
+        if high - low <= max(1e-9 * abs(high), 1 / _LARGEST):
+            room = 0.01 * abs(high) if abs(high) > 1 / _LARGEST else 1
+            low, high = low - room, high + room
+        return Scale(max(low, -_LARGEST), min(high, _LARGEST), top, bottom, log)
+
+    def __call__(self, values: Any) -> Any:
+        low, high = self.low, self.high
+        if self.log:
+            values, low, high = (
+                np.log10(np.where(values > 0, values, np.nan)),
+                log10(low),
+                log10(high),
+            )
+        pixels = self.bottom + (values - low) / (high - low) * (self.top - self.bottom)
+        return np.minimum(np.maximum(pixels, -_FAR_PIXELS), _FAR_PIXELS)
+
+    def ticks(self, spacing: float) -> list[float]:
+        """Round values that lie at least this many pixels apart."""
+        count = max(1.5, abs(self.bottom - self.top) / spacing)
+        if not self.log or self.high < 4 * self.low:
+            count *= (self.low / self.high) ** 0.3 if self.log else 1
+            step = round_step((self.high - self.low) / count)
+            return [n * step for n in range(ceil(self.low / step), floor(self.high / step) + 1)]
+        decade = count / log10(self.high / self.low)
+        leads = (1, 1.5, 2, 3, 5, 7) if decade > 8 else (1, 2, 5) if decade > 2.6 else (1,)
+        powers = range(floor(log10(self.low)), floor(log10(self.high)) + 1, ceil(1 / decade))
+        ticks = (lead * 10.0**power for power in powers for lead in leads)
+        return [tick for tick in ticks if self.low <= tick <= self.high]
+
+
+def round_step(least: float) -> float:
+    power = 10.0 ** floor(log10(least))
+    return next(lead * power for lead in (1, 2, 2.5, 5, 10) if lead * power >= least)
+
+
+def extent(series: Iterable[Floats]) -> tuple[float, float]:
+    """The least and the greatest known value; NaN if there is none."""
+    values = np.concatenate([np.empty(0), *series])
+    known = values[np.isfinite(values)]
+    return (float(known.min()), float(known.max())) if len(known) else (np.nan, np.nan)
+
+
+def price_format(prices: Floats) -> Format:
+    """With the decimals that these prices have, up to six digits in all."""
+    known = prices[np.isfinite(prices) & (prices != 0)][-200:]
+    most = max(2, 5 - floor(log10(abs(known[-1])))) if len(known) else 2
+    return _fixed(_decimals(known, most, 2e-7))
+
+
+def value_format(low: float, high: float) -> Format:
+    """About four digits for the largest."""
+    size = max(abs(low), abs(high))
+    if size >= 1e5:
+        return compact
+    return _fixed(max(3 - floor(log10(size)), 2 * (size < 1e3), 0) if size > 0 else 2)
+
+
+def tick_format(ticks: list[float], *, shorten: bool) -> Format:
+    size = max(map(abs, ticks), default=0)
+    unit, suffix = next(((x, y) for x, y in _UNITS if shorten and size >= max(x, 1e5)), (1, ""))
+    write = _fixed(_decimals(np.array(ticks) / unit, 21, 1e-12))
+    return lambda value: (
+        write(value / unit) + suffix if value and abs(value) < 1e15 else f"{value + 0:g}"
+    )
+
+
+def compact(value: float) -> str:
+    unit, suffix = next(((x, y) for x, y in _UNITS if x <= abs(value) < 1e15), (1, ""))
+    return f"{value / unit:.4g}{suffix}" if isfinite(value) else UNKNOWN
+
+
+def percent(value: float) -> str:
+    return f"{value:+,.2f}%" if isfinite(value) else UNKNOWN
+
+
+def _decimals(values: Floats, most: int, slack: float) -> int:
+    scaled = values * 10.0 ** np.arange(min(most, 21))[:, None]
+    is_whole = (np.abs(scaled - np.rint(scaled)) <= slack * np.abs(scaled)).all(axis=1)
+    return int(is_whole.argmax()) if is_whole.any() else most
+
+
+def _fixed(decimals: int) -> Format:
+    def write(value: float) -> str:
+        if not isfinite(value):
+            return UNKNOWN
+        return f"{value:z,.{decimals}f}" if decimals <= 20 and abs(value) < 1e15 else f"{value:.4g}"
+
+    return write

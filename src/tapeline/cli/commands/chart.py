@@ -1,0 +1,119 @@
+"""`tapeline chart`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
+from tapeline.core.errors import TapelineError
+
+Several = Annotated[list[str] | None, Parameter(negative="")]
+
+
+def register(app: App) -> None:
+    app.command(chart)
+
+
+def chart(
+    symbol: Annotated[str | None, Parameter(alias="-s")] = None,
+    *,
+    interval: Annotated[str | None, Parameter(alias=["-i", "--timeframe"])] = None,
+    bars: Annotated[int | None, Parameter(alias="-n")] = None,
+    panels: Annotated[Several, Parameter(alias=["-p", "--indicators"])] = None,
+    output: Annotated[Path, Parameter(alias="-o", allow_leading_hyphen=True)] = Path("chart.png"),
+    width: int = 1920,
+    height: int = 1080,
+    source: Literal["auto", "binance", "yahoo"] = "auto",
+    start: Annotated[str | None, Parameter("--from")] = None,
+    to: str | None = None,
+    script: str | None = None,
+    field: Several = None,
+    level: Several = None,
+    compare: Several = None,
+    theme: Literal["dark", "light"] = "dark",
+    log: Flag = False,
+    live: Flag = False,
+    as_json: AsJson = False,
+    mode: Mode = DEFAULT_MODE,
+) -> None:
+    """Draw a chart into a PNG or SVG file.
+
+    Parameters
+    ----------
+    symbol
+        With none, a simulated market.
+    interval
+        4h unless given.
+    bars
+        120 unless this or --from is given.
+    panels
+        Indicators, like rsi or "ema(50)"; repeat it for more. Default: cipher_b, macd.
+    output
+        Ending in .png or .svg; - writes a PNG to standard output.
+    source
+        The venue of a symbol that names none.
+    start
+        An ISO time, or a span like 90d.
+    script
+        A .tl file, a saved script's slug, or source text. Its plots and events are drawn.
+    field
+        A field as a pane, like funding_rate or "macro(DGS10)".
+    level
+        A price, or LABEL=PRICE.
+    compare
+        Another symbol, rebased.
+    log
+        Use a log scale.
+    live
+        Include the forming bar.
+    """
+    from tapeline.cli.client import call_operation
+    from tapeline.cli.output import print_json
+    from tapeline.cli.project import SUFFIX, read_text, script_file
+
+    to_stdout, suffix = str(output) == "-", output.suffix.lower()
+    if suffix not in (".png", ".svg") and not to_stdout:
+        raise TapelineError("invalid_request", f"--output must end in .png or .svg: {output}")
+    if as_json and (to_stdout or suffix == ".svg"):
+        raise TapelineError("invalid_request", "--json goes with a .png file as --output.")
+    if symbol and source != "auto" and ":" not in symbol:
+        symbol = f"{source.upper()}:{symbol}"
+    if not (panels is not None or script or field or compare):
+        panels = ["cipher_b", "macd"]
+    if script and script.endswith(SUFFIX):
+        script = read_text(script_file(script) or Path(script))
+    levels = (text.rpartition("=") for text in level or ())
+    arguments: dict[str, Any] = {
+        "symbol": symbol,
+        "timeframe": interval,
+        "bars": 120 if bars is None and not start else bars,
+        "indicators": None if panels is None else ",".join(panels),
+        "from": start,
+        "to": to,
+        "script": script,
+        "fields": field and ",".join(field),
+        "levels": [{"label": label, "price": price} for label, _, price in levels],
+        "compare": compare and ",".join(compare),
+        "format": "svg" if suffix == ".svg" else "both" if as_json else "png",
+        "width": width,
+        "height": height,
+        "theme": theme,
+        "log": log,
+        "live": live,
+    }
+    picture = call_operation(mode.settings(), "post_chart", arguments)
+    if to_stdout:
+        sys.stdout.buffer.write(picture.image)
+        return
+    try:
+        output.write_bytes(picture.image)
+    except OSError as error:
+        raise TapelineError(
+            "invalid_request", f"Cannot write {output}: {error.strerror}."
+        ) from None
+    if as_json:
+        print_json(picture.data | {"output": str(output)})
+    else:
+        print(output)

@@ -1,0 +1,1 @@
+"""Joins markets, indicators, scripts, runs and paper books to the charts that draw them."""
