@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tapeline import __version__
 from tapeline.core.errors import TapelineError
 from tapeline.net.guard import AddressGuard
-from tapeline.net.network import Reply
+from tapeline.net.transports import Reply
 
 if TYPE_CHECKING:
     import httpx2

@@ -18,7 +18,7 @@ from tapeline.operations import resources
 from tapeline.operations.fitting import fit_text
 from tapeline.operations.registry import Call, Operation
 from tapeline.operations.tools import Tools, find_tool, listed_tools, text_content
-from tapeline.server import prompts
+from tapeline.server import listen, prompts
 from tapeline.server.dialects import Dialect
 
 SERVER_INFO = {"name": "tapeline", "version": __version__}
@@ -64,6 +64,7 @@ class Protocol:
             on_list_resources=self._list_resources,
             on_list_resource_templates=self._list_templates,
             on_read_resource=self._read_resource,
+            on_subscriptions_listen=self._listen,
             on_list_prompts=prompts.list_prompts,
             on_get_prompt=prompts.get_prompt,
         )
@@ -106,3 +107,12 @@ class Protocol:
             code = types.INVALID_PARAMS if error.status < 500 else types.INTERNAL_ERROR
             raise MCPError(code, client.dialect.refusal(error), {"uri": params.uri}) from None
         return types.ReadResourceResult.model_validate({"contents": [contents]})
+
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        client = self._client_of(context)
+        try:
+            return await listen.serve(self._parts, client.caller, context, params)
+        except TapelineError as error:
+            raise MCPError(types.INVALID_REQUEST, client.dialect.refusal(error)) from None

@@ -1,0 +1,1 @@
+"""Alerts: what they wait for, and the one process at a time that watches for it."""

@@ -1,0 +1,51 @@
+"""The notification log and its channels."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from tapeline.access.keys import CREDENTIALS
+from tapeline.core.clock import Clock
+from tapeline.core.parts import Builders, Job, Parts
+from tapeline.core.settings import Settings
+from tapeline.net.network import Network
+from tapeline.notify import log
+from tapeline.notify.courier import Courier
+from tapeline.notify.hub import Hub
+from tapeline.notify.sender import Sender
+from tapeline.notify.subscriptions import Subscriptions
+from tapeline.notify.targets import Targets
+from tapeline.store.database import Database
+
+_PRUNE_S = 3600
+
+
+def _hub(parts: Parts) -> Hub:
+    hub = Hub(parts[Database], parts[Clock], parts[Subscriptions])
+    parts[Database].changes.watch(CREDENTIALS, hub.doubt_credentials)
+    return hub
+
+
+def _courier(parts: Parts) -> Courier:
+    async def draw(account: str, chart: Mapping[str, Any]) -> bytes:
+        raise NotImplementedError
+
+    return Courier(parts[Database], parts[Clock], parts[Sender], draw)
+
+
+async def _prune(parts: Parts) -> None:
+    while True:
+        await asyncio.sleep(_PRUNE_S)
+        await parts[Database].write(lambda db: log.prune(db, parts[Clock].now_ms()))
+
+
+BUILDERS: Builders = {
+    Subscriptions: lambda p: Subscriptions(
+        p[Database], p[Clock], p[Settings].offline_queue_s, p[Settings].offline_queue_size
+    ),
+    Hub: _hub,
+    Sender: lambda p: Sender(p[Settings], p[Network], p[Clock]),
+    Targets: lambda p: Targets(p[Database], p[Clock], p[Sender]),
+    Courier: _courier,
+}
+JOBS: list[Job] = [lambda p: p[Courier].run(), _prune]

@@ -1,0 +1,1 @@
+"""The one durable log of notifications, and the channels that read it."""
