@@ -146,7 +146,8 @@ class BarWatch(Job):
 
     def _recheck_at(self, now_ms: int) -> int:
         """Less and less often, since a bar without trades never comes."""
-        soonest_ms = recheck_ms(self._shared.source, self._instrument)
+        # Just after the history's own pause, within which it would not ask the source.
+        soonest_ms = recheck_ms(self._shared.source, self._instrument) + 100
         next_close_ms = self._instrument.calendar.bar_at(now_ms, self._interval)[1]
         pause_ms = min(now_ms - self._closes_ms, MINUTE_MS, next_close_ms - now_ms)
         return now_ms + max(soonest_ms, pause_ms)
