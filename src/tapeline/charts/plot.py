@@ -176,11 +176,10 @@ class Plot:
         x, y = self.x(marks.rows), self.y(marks.heights) - marks.side * 1.7 * radius
         if self.x.merged > 1:
             x, y = np.unique(2 * np.rint(np.array([x, y]) / 2), axis=1)
+        x, y = np.floor(x) + 0.5, np.floor(y) + 0.5
         rim = None if marks.size == "small" else self.theme("background")
         color = self.theme(marks.color or "text")
-        return Markers(
-            f"marks {marks.label}", np.rint(x), np.rint(y), marks.shape, radius, color, rim
-        )
+        return Markers(f"marks {marks.label}", x, y, marks.shape, radius, color, rim)
 
 
 def _sides(is_up: Flags) -> tuple[tuple[str, Flags], ...]:

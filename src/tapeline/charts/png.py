@@ -81,7 +81,8 @@ class _Painter:
         corners = CORNERS.get(shape.shape)
         marker = Path([*corners, corners[0]], closed=True) if corners else Path.unit_circle()
         size = Affine2D().scale(shape.radius, -shape.radius)
-        places = Path(np.column_stack((shape.x, shape.y)))
+        # Agg rounds each place, and then centres the marker half a pixel further on.
+        places = Path(np.column_stack((shape.x, shape.y)) - 0.5)
         self._agg.draw_markers(self._pen, marker, size, places, self._from_top, _rgba(shape.color))
 
     def text(self, shape: Text) -> None:
