@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterable, Sequence
-from math import prod
 from typing import Annotated, Any
 
 import msgspec
@@ -22,10 +21,11 @@ from tapeline.research.loader import Window, check_plan
 from tapeline.research.runs import request as limits
 from tapeline.research.runs.data import check_bar_count
 from tapeline.research.runs.request import RunRequest, Span, Terms
-from tapeline.research.runs.sweep import combinations
+from tapeline.research.runs.sweep import check_sweep_size
 from tapeline.research.scripts import Program, Scripts
 from tapeline.research.watchlists import Watchlists
 from tapeline.simulator.statistics import YEAR_MS
+from tapeline.sources.hours import extended
 
 
 def _last_ms(text: str, _now_ms: int) -> int:
@@ -83,6 +83,7 @@ class NewRun(Arguments):
     sweep: dict[str, Annotated[list[Any], BeforeValidator(_as_list)]] = Field(
         default_factory=dict, description='Try each combination: {"length":[10,20,30]}'
     )
+    extended_hours: bool = False
     label: str | None = Field(None, max_length=200)
     wait: float | bool | None = Field(None, description="Seconds; default 20")
 
@@ -106,7 +107,7 @@ async def settled(call: Call, args: NewRun) -> tuple[Program, RunRequest]:
     """Everything that can be refused without fetching bars is refused here."""
     plan = call.caller.plan
     sweep = {name: _distinct(values) for name, values in args.sweep.items()}
-    _check_settings_count(sweep, limits.MOST_SETTINGS, plan.run_settings)
+    check_sweep_size(sweep, plans_limit=plan.run_settings)
     first = args.settings | {name: values[0] for name, values in sweep.items()}
     program = await call.parts[Scripts].compile(
         call.account, source=args.source, ref=args.script or None, settings=first
@@ -123,9 +124,7 @@ async def settled(call: Call, args: NewRun) -> tuple[Program, RunRequest]:
     check_plan(plan, needs, interval, window, span.as_of_ms)
     bars = sum(expected_bars(span, each, interval) for each in instruments)
     check_bar_count(bars, most_bars, len(instruments))
-    if sweep:
-        _check_settings_count(sweep, limits.MOST_SWEEP_BARS // max(bars, 1), None, bars)
-        most_bars = min(most_bars, limits.MOST_SWEEP_BARS // len(combinations(sweep)))
+    check_sweep_size(sweep, bars)
     return program, RunRequest(
         source=program.source,
         uses=program.script.uses,
@@ -204,7 +203,7 @@ async def _instruments(call: Call, args: NewRun) -> tuple[list[Instrument], list
         if listed.is_built_in:
             notes.append(
                 f"{listed.name} has its members of {iso(listed.dated_ms)[:10]}. Those that "
-                "failed before then are missing, which flatters the past."
+                "left it before then are missing, so the past looks too good (survivorship)."
             )
     if len(names) > limits.MOST_INSTRUMENTS:
         message = (
@@ -213,7 +212,10 @@ async def _instruments(call: Call, args: NewRun) -> tuple[list[Instrument], list
         raise TapelineError("too_large", message)
     symbols = call.parts[Symbols]
     found = await asyncio.gather(*(symbols.resolve(name, call.account) for name in names))
-    return list({each.instrument.id: each.instrument for each in found}.values()), notes
+    instruments = [each.instrument for each in found]
+    if args.extended_hours:
+        instruments = list(map(extended, instruments))
+    return list({each.id: each for each in instruments}.values()), notes
 
 
 async def _corners(
@@ -237,20 +239,6 @@ def _check_kind(args: NewRun, script: Script) -> None:
         problems.append(Problem("size.risk_pct", message))
     if problems:
         raise InvalidArguments(problems)
-
-
-def _check_settings_count(
-    sweep: dict[str, list[Any]], ours: int, plans: int | None, bars: int = 0
-) -> None:
-    count, most = prod(map(len, sweep.values())), _least(ours, plans)
-    if sweep and count > most:
-        each = int(most ** (1 / len(sweep)) + 1e-9)
-        raise TapelineError(
-            "too_large" if most == ours else "plan_limit",
-            f"This sweep has {count:,} settings, and may have {most:,}"
-            f"{f' over {bars:,} bars' if bars else ''}. What fits: {each} values of each input.",
-            limit=most,
-        )
 
 
 def _least(ours: int, plans: int | None) -> int:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from tapeline.core.errors import TapelineError, UpstreamError
+from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.parts import Parts
 from tapeline.core.series import PRICE_COLUMNS, Series
 from tapeline.core.times import DAY_MS, EARLIEST_MS, LATEST_MS, MINUTE_MS, iso
-from tapeline.fields.history import field_history, script_fields
 from tapeline.language import Inputs, Needs, Script
 from tapeline.market.bars import BarReader
+from tapeline.market.flow import FlowReader
 from tapeline.market.reading import Bars
 from tapeline.market.symbols import Symbols
 from tapeline.research.loader import Loaded, Loader, Window
@@ -119,7 +119,10 @@ async def load_data(
             check_bar_count(sum(bar_counts), request.most_bars, len(request.instruments))
             pays = script.entries and request.terms.funding and instrument.kind == "perpetual"
             if pays and len(loaded.shown):
-                await _add_funding(parts, account, data, instrument, loaded.shown)
+                paid = data.funding[instrument.id] = await funding_paid(
+                    parts, instrument, loaded.shown
+                )
+                data.warnings += _unknown_funding(instrument, paid, loaded.shown)
             progress.reach("loading", len(bar_counts) / len(request.instruments))
             return loaded
 
@@ -185,42 +188,30 @@ def shorter_than_asked(read: Bars, bars: Series, span: Span) -> list[str]:
     ]
 
 
-async def funding_paid(
-    parts: Parts, account: str, instrument: Instrument, interval: Interval, bars: Series
-) -> Series:
+async def funding_paid(parts: Parts, instrument: Instrument, bars: Series) -> Series:
     """A perpetual's settlements during these bars, as the simulator takes them."""
-    if "funding_rate" not in script_fields():
+    flows = parts[FlowReader]
+    if not flows.serves(instrument):
         return Series.empty()
-    start_ms, end_ms = int(bars.time[0]), int(bars.available[-1]) + MINUTE_MS
-    reading = await field_history(
-        parts, account, "funding_rate", instrument, interval, start_ms=start_ms, end_ms=end_ms
-    )
-    # Venues stamp a settlement a few milliseconds after the hour that it belongs to.
-    times = reading.series.available - reading.series.available % MINUTE_MS
-    rates = Series(times, times, {"rate": reading.series["rate_pct"] / 100})
-    return rates.between(start_ms + 1, end_ms)
-
-
-async def _add_funding(
-    parts: Parts, account: str, data: RunData, instrument: Instrument, bars: Series
-) -> None:
-    try:
-        paid = await funding_paid(parts, account, instrument, data.interval, bars)
-    except UpstreamError as error:
+    start_ms, end_ms = int(bars.time[0]), int(bars.available[-1])
+    loaded = await flows.funding(instrument, start_ms, end_ms + MINUTE_MS)
+    if (error := loaded.failure) and not len(loaded.rows):
         raise TapelineError(
             error.code,
             f"{instrument.id} pays funding, and its history cannot be read. {error.message} "
             'To test without it, send costs {"funding": false}.',
             retry_after_s=error.retry_after_s,
-        ) from error
-    data.funding[instrument.id] = paid
-    edges = np.concatenate([bars.time[:1], paid.time, bars.available[-1:]])
-    holes = np.diff(edges)
-    if unknown_ms := int(holes[holes > DAY_MS].sum()):
-        data.warnings.append(
-            f"{instrument.id}: funding is unknown for {unknown_ms / DAY_MS:,.0f} days of the "
-            "window, and none is charged for them."
         )
+    # Venues stamp a settlement a few milliseconds after the hour that it belongs to.
+    times = loaded.rows.time - loaded.rows.time % MINUTE_MS
+    return Series(times, times, {"rate": loaded.rows["rate"]}).between(start_ms + 1, end_ms + 1)
+
+
+def _unknown_funding(instrument: Instrument, paid: Series, bars: Series) -> list[str]:
+    waits = np.diff(np.concatenate([bars.time[:1], paid.time, bars.available[-1:]]))
+    days = int(waits[waits > DAY_MS].sum()) / DAY_MS
+    said = f"{instrument.id}: funding is unknown for {days:,.0f} days of the window."
+    return [f"{said} None is charged for them."] if days else []
 
 
 def _in_brief(sources: Sequence[dict[str, Any]]) -> dict[str, Any]:

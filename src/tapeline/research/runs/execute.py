@@ -11,7 +11,7 @@ from tapeline.research.runs.data import RunData, load_data
 from tapeline.research.runs.outputs import definition_result, indicator_result
 from tapeline.research.runs.request import RunRequest
 from tapeline.research.runs.study import study_result
-from tapeline.research.runs.sweep import Sweep, combinations
+from tapeline.research.runs.sweep import Sweep, check_sweep_size, combinations
 from tapeline.research.runs.work import Progress, Result
 from tapeline.research.scripts import Scripts
 
@@ -38,6 +38,7 @@ async def execute(parts: Parts, account: str, request: RunRequest, progress: Pro
         return await compute.run(lambda: described(_single(script, data, request, progress)))
 
     def prepare() -> Sweep:
+        check_sweep_size(request.sweep, data.bar_count)
         _require_inputs(script, data)
         return Sweep(Backtester(data, request.terms), request.sweep, variants)
 

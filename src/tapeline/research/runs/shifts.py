@@ -2,6 +2,9 @@
 
 A circular shift keeps the events' clustering and the overlap of their outcomes, which a t-test
 ignores. Instruments move together, so their correlation is kept too. All shifts take one FFT.
+
+Each shift's mean is measured against the size of its own outcomes. Otherwise events that come in
+wild times, as most do, are compared with calm ones, and a fifth of them look significant.
 """
 
 from collections.abc import Iterator
@@ -11,10 +14,11 @@ from numpy.typing import NDArray
 
 from tapeline.core.series import Flags, Floats
 
-Spectrum = NDArray[np.complex128]
-FEWEST_EVENTS = 3
+Spectra = NDArray[np.complex128]
+FEWEST_EVENTS = 5
 _FEWEST_PLACEMENTS = 200
 _MOST_SHUFFLED_VALUES = 20_000_000
+_ROUNDING = 1e-9
 
 
 class Shifts:
@@ -25,8 +29,8 @@ class Shifts:
         self._steps = np.flatnonzero(is_known.any(axis=0))
         self._known: Flags = is_known[:, self._steps]
         values = outcomes[:, self._steps]
-        self._baseline = float(values[self._known].mean()) if len(self._steps) else np.nan
-        self._excess = np.where(self._known, values - self._baseline, 0.0)
+        baseline = values[self._known].mean() if len(self._steps) else 0.0
+        self._excess = np.where(self._known, values - baseline, 0.0)
         self._horizon, self._count = horizon, len(self._steps)
         # Padded, because an FFT of an awkward length takes many times as long.
         self._size = _smooth_length(2 * self._count)
@@ -35,19 +39,19 @@ class Shifts:
     def interval(self, events: Flags) -> tuple[float, float, float] | None:
         """The 95 % interval of the events' mean less the baseline's, and a two-sided p-value."""
         mask = events[:, self._steps] & self._known
-        if (count := int(mask.sum())) < FEWEST_EVENTS or count == self._known.sum():
+        own = self._excess[mask]
+        if len(own) < FEWEST_EVENTS or len(own) == self._known.sum() or not own.any():
             return None
-        seen = float(self._excess[mask].mean())
+        seen, size = float(own.mean()), float(np.sqrt((own * own).mean()))
         pattern = np.fft.rfft(mask.astype(np.float64), self._size).conj()
-        chance = np.concatenate(
-            [self._means(pattern, count, *each) for each in self._histories(mask)]
-        )
+        scores = [self._scores(pattern * each, len(own)) for each in self._histories(mask)]
+        chance = size * np.concatenate(scores)
         low, high = np.quantile(chance, [0.025, 0.975])
-        tie = 1e-9 * float(np.abs(chance).max())
+        tie = _ROUNDING * size
         rarer = min(int((chance >= seen - tie).sum()), int((chance <= seen + tie).sum()))
         return seen - float(high), seen - float(low), min(1.0, 2 * max(rarer, 1) / len(chance))
 
-    def _histories(self, mask: Flags) -> Iterator[tuple[Spectrum, Spectrum | None]]:
+    def _histories(self, mask: Flags) -> Iterator[Spectra]:
         """History as it was; or, for events that repeat, several shuffles of its stretches.
 
         Events at nine every day have only 24 different shifts, too few for a 95 % interval.
@@ -57,34 +61,27 @@ class Shifts:
             yield self._spectra
             return
         rng = np.random.default_rng(0)
-        stretches = max(2, self._count // max(10 * self._horizon, 50))
+        cuts = min(200, max(2, self._count // max(10 * self._horizon, 50)))
         affordable = max(2, _MOST_SHUFFLED_VALUES // self._excess.size)
-        for _ in range(min(affordable, -(-4 * _FEWEST_PLACEMENTS // period))):
-            cuts = np.sort(rng.integers(0, self._count, min(stretches, 200)))
-            pieces = np.split(np.arange(self._count), cuts)
-            yield self._spectra_of(
-                np.concatenate([pieces[n] for n in rng.permutation(len(pieces))])
-            )
+        for _ in range(min(affordable, -(-2 * _FEWEST_PLACEMENTS // period))):
+            pieces = np.split(np.arange(self._count), np.sort(rng.integers(0, self._count, cuts)))
+            shuffled = [pieces[number] for number in rng.permutation(len(pieces))]
+            yield self._spectra_of(np.concatenate(shuffled))
 
-    def _spectra_of(self, order: slice | NDArray[np.intp]) -> tuple[Spectrum, Spectrum | None]:
-        sums = np.fft.rfft(self._excess[:, order], self._size)
-        if self._known.all():
-            return sums, None
-        return sums, np.fft.rfft(self._known[:, order].astype(np.float64), self._size)
+    def _spectra_of(self, order: slice | NDArray[np.intp]) -> Spectra:
+        """Of the outcomes, their squares and, if there are holes, where they are known."""
+        excess = self._excess[:, order]
+        known = [] if self._known.all() else [self._known[:, order]]
+        return np.fft.rfft(np.array([excess, excess * excess, *known]), self._size)
 
-    def _means(
-        self, pattern: Spectrum, count: int, sums: Spectrum, known: Spectrum | None
-    ) -> Floats:
-        totals = self._slid(pattern, sums)
-        if known is None:
-            return totals / count
-        counts = np.rint(self._slid(pattern, known))
-        enough = counts >= max(1, count / 4)
-        return totals[enough] / counts[enough]
-
-    def _slid(self, pattern: Spectrum, spectrum: Spectrum) -> Floats:
-        lags = np.fft.irfft((pattern * spectrum).sum(axis=0), self._size)
-        return lags[: self._count] + lags[-self._count :]
+    def _scores(self, products: Spectra, count: int) -> Floats:
+        """For each shift, the mean of its outcomes over their root mean square."""
+        lags = np.fft.irfft(products.sum(axis=1), self._size)
+        sums, squares, *known = lags[:, : self._count] + lags[:, -self._count :]
+        counts = np.rint(known[0]) if known else np.full(self._count, count)
+        usable = (counts >= count / 4) & (squares > _ROUNDING**1.5 * squares.max())
+        scores: Floats = sums[usable] / np.sqrt(squares[usable] * counts[usable])
+        return scores
 
 
 def _period(mask: Flags) -> int | None:

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from itertools import product
-from math import sqrt
+from math import prod, sqrt
 from typing import Any
 
 import numpy as np
 
 from tapeline.core.compute import Compute
+from tapeline.core.errors import TapelineError
 from tapeline.core.series import Floats, Series
 from tapeline.core.times import iso
 from tapeline.language import Script
@@ -18,6 +19,7 @@ from tapeline.research.runs.overfitting import (
     sharpe_per_step,
     walk_forward_choices,
 )
+from tapeline.research.runs.request import MOST_SETTINGS, MOST_SWEEP_BARS
 from tapeline.research.runs.rows import SETTING
 from tapeline.research.runs.work import Progress, Result, tidy
 from tapeline.simulator.statistics import Curve
@@ -32,6 +34,24 @@ _FIGURES = ("return_pct", "max_drawdown_pct", "trade_count", "win_rate_pct")
 
 def combinations(sweep: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+
+
+def check_sweep_size(
+    sweep: Mapping[str, Sequence[Any]], bars: int = 0, plans_limit: int | None = None
+) -> None:
+    count, ours = (
+        prod(map(len, sweep.values())),
+        min(MOST_SETTINGS, MOST_SWEEP_BARS // max(bars, 1)),
+    )
+    most = ours if plans_limit is None else min(ours, plans_limit)
+    if sweep and count > most:
+        over = f" over {bars:,} bars" if bars else ""
+        raise TapelineError(
+            "too_large" if most == ours else "plan_limit",
+            f"This sweep has {count:,} settings, and may have {most:,}{over}. What fits: "
+            f"{int(most ** (1 / len(sweep)) + 1e-9)} values of each input.",
+            limit=most,
+        )
 
 
 class Sweep:
