@@ -42,8 +42,7 @@ async def get_market_indicators(
             three = talib.MACD(close, asked["fast"], asked["slow"], asked["signal"])
             lines = dict(zip(("macd", "signal", "histogram"), three, strict=True))
         else:
-            functions = {"adx": talib.ADX, "plus_di": talib.PLUS_DI, "minus_di": talib.MINUS_DI}
-            lines = {name: f(high, low, close, asked["period"]) for name, f in functions.items()}
+            lines = {"value": talib.ADX(high, low, close, asked["period"])}
         columns = {"time": times} | {k: v[: -limit - 1 : -1].tolist() for k, v in lines.items()}
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         answer[asked["id"]] = {"type": asked["type"], "values": rows}
@@ -53,4 +52,6 @@ async def get_market_indicators(
 listener = socket.create_server(("127.0.0.1", 0))
 print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
 application = server.http_app(stateless_http=True, json_response=True)
-uvicorn.Server(uvicorn.Config(application, log_level="error")).run([listener])
+uvicorn.Server(uvicorn.Config(application, log_level="error", timeout_keep_alive=600)).run(
+    [listener]
+)

@@ -23,4 +23,5 @@ const http = createServer((request, response) => {
     transport.handleRequest(request, response, JSON.parse(Buffer.concat(chunks)));
   });
 });
+http.keepAliveTimeout = 600_000;
 http.listen(0, "127.0.0.1", () => console.log(`http://127.0.0.1:${http.address().port}/mcp`));
