@@ -34,13 +34,14 @@ def serve(
 
     settings = mode.settings(host=host, port=port, public_url=public_url)
     with listen(settings) as listener:
+        # Built first: if the settings are refused here, the key would never be shown.
+        server = http_server(app.build(settings))
         key = locally(settings, lambda parts: parts[Keys].create_first())
         shown_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         shown_host = f"[{shown_host}]" if ":" in shown_host else shown_host
         url = (settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip(
             "/"
         )
-        server = http_server(app.build(settings))
         print(_greeting(url, key, " --demo" * settings.demo), flush=True)
         server.run([listener])
 
