@@ -1,5 +1,6 @@
 """TA-Lib and numba, loaded when first needed: each takes a good part of a second."""
 
+import inspect
 import threading
 from collections.abc import Callable
 from functools import wraps
@@ -14,10 +15,10 @@ _thread = threading.local()
 
 class _TaLib:
     def __getattr__(self, name: str) -> Any:
-        # The extension's own functions skip the wrappers that look for pandas arguments.
+        # Without the wrapper that looks for pandas arguments.
         from talib import _ta_lib
 
-        function = getattr(_ta_lib, name)
+        function = inspect.unwrap(getattr(_ta_lib, name))
         setattr(self, name, function)
         return function
 

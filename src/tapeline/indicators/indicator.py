@@ -142,3 +142,12 @@ class Setup:
         if rows is not ALL:
             results = [spread(values, rows, length, self._reach) for values in results]
         return dict(zip(self._names, results, strict=True))
+
+    @np.errstate(all="ignore")
+    def last_of_each(self, rows: int, *tables: Floats) -> dict[str, Floats]:
+        """The last values for many markets. Tables hold the inputs and then the columns, with a
+        row for each market. They have no unknown value, and the indicator is not `timed`."""
+        results = [self._function(*each, *self._arguments) for each in zip(*tables, strict=True)]
+        outputs = zip(*results, strict=True) if type(results[0]) is tuple else [results]
+        tails = (np.array([values[-rows:] for values in each]) for each in outputs)
+        return dict(zip(self._names, tails, strict=True))
