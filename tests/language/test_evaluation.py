@@ -89,6 +89,8 @@ def test_expressions_match_pandas(source, expected):
         ("max(close, 1.5)", [1.5, nan, 2]),
         ("nz(close, -1)", [1, -1, 2]),
         ("isnan(close)", [0, 1, 0]),
+        ("cum(close * 8e307) > 0", [1, nan, nan]),
+        ("nz(cum(close * 8e307))", [8e307, 0, 0]),
     ],
 )
 def test_unknown_values(source, expected):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from tapeline.core.interval import Interval
-from tapeline.fields.history import script_fields
 from tapeline.language import limits
 from tapeline.market.symbols import Symbols
 from tapeline.research.loader import Loader, Window
@@ -33,9 +32,6 @@ def expressions():
     ids=lambda source: source.removeprefix(NAMES)[:30],
 )
 def test_an_example_has_values(demo, source):
-    if set(re.findall(r"funding_rate|oi\b|fear_greed|macro", source)) - set(script_fields()):
-        pytest.skip("this field is not served")
-
     async def run(parts):
         script = (await parts[Scripts].compile("owner", source=source)).script
         assert not script.warnings

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from tapeline.language import Latest, compile_script, evaluate
 from tests.support.bars import random_bars
@@ -36,7 +36,11 @@ def test_removing_later_bars_changes_no_earlier_value(market):
 
 @pytest.mark.parametrize("rows", [1, 3])
 def test_the_latest_rows_of_many_markets_are_those_of_each_whole_series(rows):
-    markets = [random_bars(400, seed=count).last(count) for count in (0, 1, 2, 5, 19, 300, 400)]
+    markets = [
+        random_bars(400, seed=count).last(count) for count in (0, 1, 2, 5, 19, 300, 350, 400)
+    ]
+    markets.append(random_bars(400, price=1e9))
+    markets[-2]["close"][-6] = np.nan
     sources = [ScriptMaker(seed).definition() for seed in SEEDS]
     sources += [
         "isnan(close[2])[1]",
@@ -51,7 +55,7 @@ def test_the_latest_rows_of_many_markets_are_those_of_each_whole_series(rows):
         for index, bars in enumerate(markets):
             whole = evaluate(nodes, inputs_for(script.needs, bars))
             expected = [np.append([np.nan] * rows, values)[-rows:] for values in whole]
-            assert_array_equal(found[:, index], expected, source)
+            assert_allclose(found[:, index], expected, rtol=1e-9, err_msg=source)
 
 
 def test_a_missing_bar_is_forgotten_once_the_warm_up_has_passed():

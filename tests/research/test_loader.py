@@ -109,3 +109,24 @@ def test_a_warm_up_past_the_limit_is_refused_before_any_fetch(load, exchange):
     with pytest.raises(TapelineError, match="shorter periods"):
         load("x = close\n" + "x = x[100000]\n" * 60 + "x", count=1)
     assert not exchange.count("klines")
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["sma(funding_rate.rate_pct, 20)", "change(oi.oi, 3)", "fear_greed.value", 'macro("DGS10")'],
+)
+def test_a_field_has_the_value_that_it_had_when_the_bar_closed(demo, source):
+    async def run(parts):
+        script = (await parts[Scripts].compile("owner", source=source)).script
+        instrument = (await parts[Symbols].resolve("BTCUSDT", "owner")).instrument
+
+        async def load(window):
+            loaded = await parts[Loader].load("owner", script.needs, instrument, HOUR, window)
+            return loaded.shown.available.tolist(), loaded.values(script.nodes())[0]
+
+        closes, later = await load(Window(120))
+        return later[::5], [(await load(Window(1, as_of_ms=each)))[1][0] for each in closes[::5]]
+
+    later, then = demo.run(run)
+    assert len(set(later)) > 2
+    assert_allclose(later, then, equal_nan=False)

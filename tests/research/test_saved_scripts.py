@@ -1,8 +1,11 @@
+import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tapeline.core.compute import Compute
 from tapeline.research.scripts import Scripts
 
 LINE = '# A moving average.\nn = input(5, min=2)\nplot(sma(close, n), name="line")\n'
@@ -109,3 +112,18 @@ def test_built_in_scripts_are_listed_and_served_as_resources(demo):
     read = demo.rpc("resources/read", {"uri": "tapeline://scripts/tapeline/rsi@1"}).json()
     assert "rsi(close, length)" in json.loads(read["result"]["contents"][0]["text"])["source"]
     assert "Did you mean tapeline/rsi?" in demo.refusal("get_script", script="rsi")
+
+
+def test_scripts_are_checked_while_every_worker_is_busy(server):
+    release = threading.Event()
+
+    async def occupy(parts):
+        pool = parts[Compute]
+        return [asyncio.create_task(pool.run(release.wait)) for _ in range(pool.workers)]
+
+    busy = server.run(occupy)
+    try:
+        assert server.call("validate_script", source="close > open")["ok"]
+        assert not any(task.done() for task in busy)
+    finally:
+        release.set()

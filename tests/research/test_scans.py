@@ -3,8 +3,9 @@ import pytest
 import talib
 from numpy.testing import assert_allclose
 
+from tapeline.core.calendar import EXTENDED_NEW_YORK
 from tapeline.market.demand import Demand
-from tests.support.bars import ms, random_bars
+from tests.support.bars import ms, random_bars, session_bars
 from tests.support.server import eventually
 
 COINS = ("BTC", "ETH", "SOL", "XRP", "ADA", "DOT")
@@ -158,3 +159,51 @@ def test_watchlists_keep_ids_and_belong_to_an_account(database_url, server):
     assert "No watchlist" in server.user("bob").refusal("scan_markets", watchlist="my coins")
     assert server.call("save_watchlist", name="my coins", symbols=[])["deleted"]
     assert "No watchlist" in server.refusal("scan_markets", watchlist="my coins")
+
+
+def test_a_rule_gives_the_same_values_after_any_other(server):
+    def scan(where):
+        answer = server.call("scan_markets", symbols=IDS, where=where, columns=[RSI])
+        return answer["rows"], answer["skipped"], answer["provenance"]
+
+    rule = f'{RSI} > 40 and close > at("4h", close[1]) or close < sma(close, 20)'
+    first = [scan(rule), scan(f"{RSI} > 50")]
+    for other in ("ema(close, 100) > 0", 'at("4h", sma(close, 99)) > ema(close, 60)', "obv() > 0"):
+        scan(other)
+        assert [scan(rule), scan(f"{RSI} > 50")] == first
+        scan(other)
+        assert scan(f"{RSI} > 50") == first[1]
+
+
+def test_a_new_import_is_scanned_at_once(server):
+    for close in (2, 3):
+        rows = "".join(f"2024-01-0{day},1,4,1,{close}\n" for day in (1, 2, 3))
+        content = f"date,open,high,low,close\n{rows}"
+        assert server.http.post("/v1/files", params={"symbol": "MINE"}, content=content).is_success
+        [row] = server.call("scan_markets", venue="FILE", timeframe="1d")["rows"]
+        assert (row["symbol"], row["close"], "stale" in row) == ("FILE:MINE", close, False)
+    [skipped] = server.user("bob").call("scan_markets", symbols=["FILE:MINE"], timeframe="1d")[
+        "skipped"
+    ]
+    assert skipped["code"] == "unknown_instrument"
+
+
+def test_a_plan_limits_a_scans_fields_and_depth(serve):
+    plans = {"small": {"families": ["price_volume"], "history": {"1h": "30d"}}}
+    bob = serve(demo=True, plans=plans, default_plan="small").user("bob")
+    scan = {"symbols": ["BTCUSDT"], "where": 'at("1d", ema(close, 50)) > 0'}
+    assert bob.call("scan_markets", **scan)["matched"] == 1
+    assert "reads 1h data back to" in bob.refusal("scan_markets", **scan, as_of="60d")
+    assert "does not include" in bob.refusal("scan_markets", **scan, columns=['of("ETH", oi.oi)'])
+
+
+def test_stocks_keep_regular_hours_unless_asked(server, exchange):
+    bars = session_bars(EXTENDED_NEW_YORK, "15m", "2025-02-24", "2025-03-05")
+    exchange.add("YAHOO:AAPL", "15m", bars, calendar=EXTENDED_NEW_YORK)
+
+    def scan(**more):
+        [row] = server.call("scan_markets", symbols=["AAPL"], timeframe="30m", **more)["rows"]
+        return row["symbol"], row["time"]
+
+    assert scan() == ("YAHOO:AAPL", "2025-02-28T20:30:00.000Z")
+    assert scan(extended_hours=True) == ("YAHOO:AAPL.EXT", "2025-03-03T12:00:00.000Z")

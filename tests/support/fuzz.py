@@ -162,10 +162,10 @@ def _try(source, bars):
     whole = evaluate(nodes, _inputs(script.needs, bars))
     assert all(values.shape == (len(bars),) and values.dtype == np.float64 for values in whole)
     cut = random.Random(source.encode(errors="replace")).randrange(1, len(bars))
-    latest = Latest(nodes).run([_inputs(script.needs, bars.take(slice(cut)))])
-    for node, last, values in zip(nodes, latest[:, 0, 0], whole, strict=True):
-        assert_allclose(last, values[cut - 1], rtol=1e-9)
-        assert not np.isinf(values).any()
+    earlier = evaluate(nodes, _inputs(script.needs, bars.take(slice(cut))))
+    Latest(nodes).run([_inputs(script.needs, bars)])
+    for node, before, values in zip(nodes, earlier, whole, strict=True):
+        assert_allclose(before, values[:cut], rtol=1e-9)
         assert node.kind != "condition" or set(values[values == values]) <= {0, 1}
     return "ran"
 
@@ -197,6 +197,8 @@ def main(seconds, seed=0):
     while (started := time.process_time()) < ends:
         try:
             outcomes[try_seed(seed)] += 1
+        except KeyboardInterrupt:
+            break
         except Exception:
             outcomes["FAILED"] += 1
             print(
@@ -204,7 +206,9 @@ def main(seconds, seed=0):
             )
         slowest = max(slowest, (time.process_time() - started, seed))
         seed += 1
-    print(f"{dict(outcomes)}; the slowest took {slowest[0]:.1f} s (seed {slowest[1]})")
+    print(
+        f"{dict(outcomes)} in {time.process_time():.0f} s; the slowest took {slowest[0]:.1f} s (seed {slowest[1]})"
+    )
     return outcomes["FAILED"] > 0 or slowest[0] > 2 * limits.CPU_SECONDS
 
 

@@ -1,10 +1,11 @@
 """Values for the nodes of a compiled script, on whole arrays. Call it off the event loop."""
 
 from collections.abc import Container, Iterable
-from functools import lru_cache
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from tapeline.core.series import Floats
 from tapeline.language import limits
@@ -39,6 +40,9 @@ class Plan:
             self._most_arrays = max(self._most_arrays, held)
             held -= sum(arg.step.width for arg in spent)
 
+    def __len__(self) -> int:
+        return len(self._tasks) + 1
+
     def run(self, inputs: Inputs, budget: Budget | None = None) -> list[Floats]:
         """An array as long as the bars for each root. The arrays are shared: never write to one."""
         count, memo = len(inputs.bars.time), inputs.memo
@@ -68,7 +72,11 @@ class Plan:
 
 # Reading the clock costs as much as an operation on this few bars, and no script is slow on them.
 _UNTIMED_BARS = 500
-_plan = lru_cache(maxsize=1024)(Plan)
+
+
+@cached(LRUCache(200_000, getsizeof=len), key=lambda roots: roots, lock=Lock())
+def _plan(roots: tuple[Node, ...]) -> Plan:
+    return Plan(roots)
 
 
 def evaluate(nodes: Iterable[Node], inputs: Inputs, budget: Budget | None = None) -> list[Floats]:

@@ -87,10 +87,13 @@ def _of_known(op: int, a: float, b: float) -> float:
 
 @njit(forceinline=True, error_model="numpy")
 def _operate(op: int, a: float, b: float, c: float) -> float:
-    """A condition is 1, 0 or NaN. Operands that an operation lacks repeat its last one."""
+    """A condition is 1, 0 or NaN. Operands that an operation lacks repeat its last one.
+
+    An indicator that overflows gives infinity, which counts as unknown.
+    """
     if op <= Op.NOT:
         result = _of_known(op, a, b)
-        return result if math.isfinite(result) & (a == a) & (b == b) else math.nan
+        return result if math.isfinite(result) & math.isfinite(a) & math.isfinite(b) else math.nan
     if op == Op.AND:
         return 0.0 if (a == 0) | (b == 0) else a * b
     if op == Op.OR:
@@ -98,8 +101,8 @@ def _operate(op: int, a: float, b: float, c: float) -> float:
     if op == Op.CHOOSE:
         return b if a == 1 else c if a == 0 else math.nan
     if op == Op.IS_UNKNOWN:
-        return 1.0 * (a != a)
-    return a if a == a else b
+        return 1.0 - math.isfinite(a)
+    return a if math.isfinite(a) else b
 
 
 @njit((types.int64, _SERIES, _SERIES, _SERIES), cache=True, nogil=True, error_model="numpy")

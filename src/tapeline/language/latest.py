@@ -5,6 +5,7 @@ need a few rows, and are done once, on the last rows of all markets laid end to 
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tapeline.language.evaluator import Plan
 from tapeline.language.graph import Node, ordered
 from tapeline.language.inputs import Budget, Inputs
 from tapeline.language.steps import Constant, IndicatorCall, Operator, Pick, Shift
+from tapeline.language.tails import is_plain, plain_tails
 
 _CROSSINGS = ("crossover", "crossunder", "cross")
 _MOST_LAG = 16
@@ -26,36 +28,39 @@ class Latest:
         lags = _lags(self.roots)
         self._span = rows + max((lags.get(root, 0) for root in self.roots), default=0)
         below = [each for each in ordered(self.roots, lags.__contains__) if each not in lags]
-        self._below, self._above = Plan(below), Plan(self.roots, given=set(below))
+        self._plain = [each for each in below if is_plain(each)]
+        self._rest = Plan(each for each in below if not is_plain(each))
+        self._above = Plan(self.roots, given=set(below))
+
+    @cached_property
+    def _whole(self) -> Plan:
+        return Plan(self.roots)
 
     def run(self, markets: Sequence[Inputs], budget: Budget | None = None) -> Floats:
         """Indexed by root, market and row. Rows before a market's first bar are unknown."""
         budget, span = budget or Budget(), self._span
-        tails = np.full((len(self._below.roots), len(markets), span), np.nan)
-        short = []
-        for index, inputs in enumerate(markets):
-            if len(inputs.bars.time) < span:
-                short.append(index)
-            elif self._below.roots:
-                tails[:, index] = [values[-span:] for values in self._below.run(inputs, budget)]
-                budget.check_time()
         result = np.empty((len(self.roots), len(markets), self.rows))
-        if result.size:
-            above = np.array(self._above.run(self._joined(tails, markets[0]), budget))
-            result[:] = above.reshape(len(self.roots), len(markets), span)[..., -self.rows :]
-        for index in short:
+        if not result.size:
+            return result
+        plain, is_whole = plain_tails(self._plain, markets, span, budget)
+        rest = np.full((len(self._rest.roots), len(markets), span), np.nan)
+        for index in np.flatnonzero(is_whole).tolist() if self._rest.roots else ():
+            rest[:, index] = [values[-span:] for values in self._rest.run(markets[index], budget)]
+            budget.check_time()
+        times = np.zeros(len(markets) * span, np.int64)
+        joined = Inputs(Series(times, times, {}), markets[0].interval)
+        joined.memo_room = 0
+        below = (*self._plain, *self._rest.roots)
+        joined.memo.update(zip(below, map(np.ravel, (*plain, *rest)), strict=True))
+        above = np.array(self._above.run(joined, budget))
+        result[:] = above.reshape(len(self.roots), len(markets), span)[..., -self.rows :]
+        for index in np.flatnonzero(~is_whole).tolist():
             count = min(self.rows, len(markets[index].bars))
             result[:, index] = np.nan
-            for root, values in enumerate(Plan(self.roots).run(markets[index], budget)):
+            for root, values in enumerate(self._whole.run(markets[index], budget)):
                 result[root, index, self.rows - count :] = values[len(values) - count :]
+            budget.check_time()
         return result
-
-    def _joined(self, tails: Floats, like: Inputs) -> Inputs:
-        times = np.zeros(tails.shape[1] * tails.shape[2], np.int64)
-        joined = Inputs(Series(times, times, {}), like.interval)
-        joined.memo.update(zip(self._below.roots, map(np.ravel, tails), strict=True))
-        joined.memo_room = 0
-        return joined
 
 
 def _lags(roots: Iterable[Node]) -> dict[Node, int]:

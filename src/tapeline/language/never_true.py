@@ -22,13 +22,27 @@ _RANGES = {
     "correlation": (-1, 1),
 }
 _CLOCK_RANGES = {"hour": (0, 23), "minute": (0, 59), "weekday": (0, 6)}
+_PIVOTS = ("pivot_high", "pivot_low")
 _MOST_TERMS = 50
 
 
 def why_never_true(state: Node) -> str | None:
     """The reason and the fix; None if it may be true."""
-    terms = [t for t in ordered([state], lambda t: _op(t) is Op.AND) if _op(t) is not Op.AND]
-    return next(_reasons(terms[:_MOST_TERMS]), None)
+    return next(_reasons(terms_of(state)[:_MOST_TERMS]), None)
+
+
+def is_never_false(state: Node) -> bool:
+    """Whether it only compares pivots, which are unknown on the bar before each of them."""
+    return all(
+        _op(term) in (Op.LESS, Op.AT_MOST, Op.EQUAL, Op.UNEQUAL)
+        and any(_call(side)[0] in _PIVOTS and side.kind == "number" for side in term.args)
+        for term in terms_of(state)
+    )
+
+
+def terms_of(state: Node) -> list[Node]:
+    """The conditions that `and` joins, in the order written."""
+    return [t for t in ordered([state], lambda t: _op(t) is Op.AND) if _op(t) is not Op.AND]
 
 
 def _reasons(terms: list[Node]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from tapeline.language import limits
 from tapeline.language.diagnostics import Mistake
 from tapeline.language.functions import function
 from tapeline.language.graph import Node
-from tapeline.language.never_true import why_never_true
+from tapeline.language.never_true import is_never_false, why_never_true
 from tapeline.language.opcodes import Op
 from tapeline.language.script import Entry, Event, Exit, Plot, Side, Study
 from tapeline.language.values import (
@@ -198,6 +198,10 @@ def _as_event(checker: "Checker", place: ast.expr, when: Value, every_bar: Value
     if flag(every_bar, "`every_bar`"):
         # A node of its own, so that the plain condition is not taken for this event.
         return Event(state, apply(Op.AND, state, state), {})
+    if is_never_false(state):
+        message = "A pivot is unknown between pivots, so this never turns from false to true."
+        fix = "Write `pivot_high().found` for its bar, or `ffill(pivot_high())` for its level."
+        checker.warn(Mistake("never_true", message, fix, place))
     return Event(state, apply(Op.AND, state, apply(Op.NOT, ago(state, 1))), {})
 
 

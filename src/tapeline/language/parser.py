@@ -37,7 +37,7 @@ class Parsed(NamedTuple):
         return Diagnostic(severity, mistake.code, mistake.message, mistake.fix, line, column)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def parse(source: str) -> Parsed:
     if len(source) > limits.SOURCE_CHARACTERS:
         message = f"A script may have {limits.SOURCE_CHARACTERS:,} characters, not {len(source):,}."

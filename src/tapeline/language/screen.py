@@ -1,17 +1,28 @@
 """A scan's condition and columns. The columns may read the names that the condition assigns."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from tapeline.core.series import Floats
 from tapeline.language.checker import Checker, Effort
 from tapeline.language.compiler import check, checked_needs
 from tapeline.language.diagnostics import Diagnostic, Mistake, ScriptInvalid
 from tapeline.language.graph import Node
+from tapeline.language.inputs import Budget, Inputs
+from tapeline.language.latest import Latest
 from tapeline.language.needs import Needs
+from tapeline.language.never_true import terms_of
+from tapeline.language.opcodes import Op
 from tapeline.language.parser import parse
 from tapeline.language.script import Catalogue, Script
+from tapeline.language.steps import Operator
 from tapeline.language.values import causal
+
+_STAGES = 3
+"""Later terms are computed together, and so share what they have in common."""
 
 
 class Screen(NamedTuple):
@@ -20,6 +31,20 @@ class Screen(NamedTuple):
     """By expression."""
     needs: Needs
     script: Script
+
+    def judge(self, markets: Sequence[Inputs]) -> tuple[Floats, Floats]:
+        """The condition on each market's last bar, and a row of columns for each where it is 1."""
+        budget, states = Budget(), np.ones(len(markets))
+        terms = terms_of(self.where)
+        # Each term is computed only where those before it left the answer open.
+        for stage in (*([term] for term in terms[:_STAGES]), terms[_STAGES:]):
+            rows = np.flatnonzero(states != 0)
+            for values in Latest(stage).run([markets[row] for row in rows.tolist()], budget)[
+                ..., 0
+            ]:
+                states[rows] = Operator(Op.AND).apply(states[rows], values)
+        matches = [markets[row] for row in np.flatnonzero(states == 1).tolist()]
+        return states, Latest(self.columns.values()).run(matches, budget)[..., 0].T
 
 
 def compile_screen(

@@ -1,7 +1,7 @@
 """Loads all that a script reads: the one path under scans, runs, charts and alerts."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,19 +47,16 @@ class Loaded:
     def shown(self) -> Series:
         return self.warm.shown
 
-    @property
-    def bar_count(self) -> int:
-        count = len(self.inputs.bars.time)
-        return (
-            count + sum(there.bar_count for there in self.others.values()) if self.others else count
-        )
+    def every(self) -> Iterator["Loaded"]:
+        """This, and all that `at` and `of` read."""
+        yield self
+        for there in self.others.values():
+            yield from there.every()
 
     @property
     def is_unsettled(self) -> bool:
         """Whether any history was too short for its warm-up."""
-        if self.warm.first_row < self.warm.warmup_wanted:
-            return True
-        return bool(self.others) and any(there.is_unsettled for there in self.others.values())
+        return any(each.first_row < each.warm.warmup_wanted for each in self.every())
 
     @property
     def symbols(self) -> dict[str, str]:
@@ -233,6 +230,7 @@ class Loader:
 
 def check_plan(plan: Plan, needs: Needs, interval: Interval, window: Window, now_ms: int) -> None:
     """Refuses fields, or a window, that the plan leaves out. Warm-up is free."""
+    plan.check_family("price_volume")  # Every script reads bars.
     until_ms = min(window.end_ms, now_ms, now_ms if window.as_of_ms is None else window.as_of_ms)
     since_ms = None if window.start_ms == EARLIEST_MS else window.start_ms
     plan.check_history(

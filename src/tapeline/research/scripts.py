@@ -21,13 +21,14 @@ from tapeline.language import (
     compile_screen,
     compile_script,
 )
+from tapeline.language.graph import ordered
 from tapeline.research.library import Library, Ref, Version, may_read
 
 T = TypeVar("T")
 Settings = Mapping[str, object]
 _LOOKUP_S = 60
-_CACHED_CHARACTERS = 4_000_000
-_ENTRY_CHARACTERS = 100
+_CACHED_NODES = 300_000
+_CHARACTERS_PER_NODE = 100
 
 
 class Program(NamedTuple):
@@ -42,11 +43,10 @@ class Program(NamedTuple):
 
 
 class Scripts:
-    def __init__(self, library: Library, compute: Compute) -> None:
-        self._library, self._compute = library, compute
-        self._compiled: LRUCache[tuple[str, str, str], Program] = LRUCache(
-            _CACHED_CHARACTERS, getsizeof=lambda each: len(each.source) + _ENTRY_CHARACTERS
-        )
+    def __init__(self, library: Library) -> None:
+        # A pool of its own, so that checking a script never waits for a long run.
+        self._library, self._compute = library, Compute()
+        self._compiled: LRUCache[tuple[str, str, str], Program] = LRUCache(_CACHED_NODES, _size)
 
     async def compile(
         self,
@@ -137,6 +137,13 @@ class Scripts:
             )
 
         return await self._compute.run(lambda: check(Catalogue(field_shapes(), find_script)))
+
+    async def aclose(self) -> None:
+        await self._compute.aclose()
+
+
+def _size(program: Program) -> int:
+    return len(ordered(program.script.nodes())) + len(program.source) // _CHARACTERS_PER_NODE
 
 
 @cache

@@ -37,6 +37,7 @@ def scan(
     sort: Expression = "",
     limit: int = 50,
     live: Flag = False,
+    extended_hours: Flag = False,
     as_of: str | None = None,
     as_json: AsJson = False,
     mode: Mode = DEFAULT_MODE,
@@ -57,6 +58,8 @@ def scan(
         An expression, smallest first; -volume is largest first.
     live
         Use the forming bar.
+    extended_hours
+        For stocks, with the hours before and after the regular session.
     as_of
         A past time, like 2025-10-10T20:00Z.
     """
@@ -78,6 +81,7 @@ def scan(
         "sort": sort,
         "limit": limit,
         "live": live,
+        "extended_hours": extended_hours,
         "as_of": as_of,
     }
     settings = mode.settings()

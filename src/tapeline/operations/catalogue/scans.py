@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from tapeline.core.errors import Problem, TapelineError
 from tapeline.core.interval import HOUR
+from tapeline.core.series import Floats
 from tapeline.core.table import Later, Table
 from tapeline.core.times import iso
 from tapeline.language import Screen
@@ -18,8 +19,10 @@ from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Paged, Symbol, Timeframe
 from tapeline.operations.catalogue.instruments import known_venue
 from tapeline.operations.registry import Call, operation
+from tapeline.research.insights import Insights
 from tapeline.research.loader import Window, check_plan
-from tapeline.research.scans import Progress, Request, Scanner, Verdict
+from tapeline.research.scan_inputs import Market, Setting
+from tapeline.research.scans import Progress, Request, Scanner
 from tapeline.research.scripts import Scripts
 from tapeline.research.watchlists import MOST_MEMBERS, Watchlists
 
@@ -27,6 +30,11 @@ Name = Annotated[str, Field(min_length=1, max_length=64)]
 Members = Annotated[list[Symbol], Field(max_length=MOST_MEMBERS)]
 _DIRECTION = re.compile(r"(.*\S)\s+(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
 _MOST_COLUMNS = 20
+
+
+class Match(NamedTuple):
+    market: Market
+    columns: list[float]
 
 
 class ScanArguments(Paged):
@@ -40,6 +48,7 @@ class ScanArguments(Paged):
     columns: list[str] = Field([], max_length=_MOST_COLUMNS, description="Expressions to show")
     sort: str = Field("", max_length=2000, description="Expression, rising; -x for falling")
     live: bool = Field(False, description="Use the forming bar")
+    extended_hours: bool = False
     as_of: AsOf = None
     wait: float = Field(20, ge=0, le=20)
 
@@ -89,24 +98,23 @@ async def scan_markets(call: Call, args: ScanArguments) -> dict[str, Any]:
     window, now_ms = Window(1, as_of_ms=args.as_of, live=args.live), call.now_ms()
     check_plan(call.caller.plan, screen.needs, args.timeframe, window, now_ms)
     symbols, about = await _universe(call, args)
-    request = Request(call.account, tuple(dict.fromkeys(symbols)), args.timeframe, window, screen)
+    setting = Setting(call.account, args.timeframe, window, args.extended_hours)
+    request = Request(setting, tuple(dict.fromkeys(symbols)), screen)
     progress = await call.parts[Scanner].scan(request, now_ms, args.wait)
 
-    found = (progress.verdicts.get(symbol) for symbol in request.symbols)
-    verdicts = list({each.instrument: each for each in found if each}.values())
-    matches = [each for each in verdicts if each.values[0] == 1]
+    judged = {m.instrument: m for symbol in request.symbols if (m := progress.judged.get(symbol))}
+    matches = _matches(request, progress)
     if sort:
         sign = -1 if direction and direction[2].lower() == "desc" else 1
         keys = _column(matches, screen, sort) * sign
-        matches = [matches[row] for row in np.argsort(keys, kind="stable")]
-    answer = {"timeframe": str(args.timeframe), "scanned": len(verdicts), "matched": len(matches)}
-    answer |= _page(args, matches, screen, columns)
+        matches = [matches[row] for row in np.argsort(keys, kind="stable").tolist()]
+    answer = {"timeframe": str(args.timeframe), "scanned": len(judged), "matched": len(matches)}
+    insights = await _insights(call, request, args.page(matches))
+    answer |= _page(args, matches, screen, columns, insights)
     answer |= _left_out(request, progress)
     if screen.script.warnings:
         answer["warnings"] = [each._asdict() for each in screen.script.warnings]
-    if args.symbols and not (progress.skipped or screen.script.uses or "pending" in answer):
-        call.valid_until_ms = progress.valid_until_ms
-    return answer | {"provenance": _provenance(verdicts, progress, args.as_of) | about}
+    return answer | {"provenance": _provenance(list(judged.values()), progress, args.as_of) | about}
 
 
 @operation(
@@ -154,27 +162,53 @@ async def _universe(call: Call, args: ScanArguments) -> tuple[Sequence[str], dic
     return ids, {}
 
 
-def _column(verdicts: Sequence[Verdict], screen: Screen, expression: str) -> Any:
-    index = 1 + list(screen.columns).index(expression)
-    return np.array([each.values[index] for each in verdicts], np.float64)
+def _matches(request: Request, progress: Progress) -> list[Match]:
+    """In the order given, and once each, though two symbols may name one instrument."""
+    found = (
+        Match(progress.judged[symbol], progress.matches[symbol])
+        for symbol in request.symbols
+        if symbol in progress.matches
+    )
+    return list({each.market.instrument: each for each in found}.values())
+
+
+def _column(matches: Sequence[Match], screen: Screen, expression: str) -> Floats:
+    index = list(screen.columns).index(expression)
+    return np.array([each.columns[index] for each in matches], np.float64)
+
+
+async def _insights(call: Call, request: Request, page: Sequence[Match]) -> list[Any]:
+    insights = call.parts[Insights]
+    if request.setting.window.live or not await insights.listed(call.account):
+        return []
+    where, interval = request.screen.where, request.setting.interval
+    return [
+        await insights.card(call.account, market.instrument, interval, where, market.time_ms)
+        for market, _ in page
+    ]
 
 
 def _page(
-    args: ScanArguments, matches: Sequence[Verdict], screen: Screen, columns: Sequence[str]
+    args: ScanArguments,
+    matches: Sequence[Match],
+    screen: Screen,
+    columns: Sequence[str],
+    insights: Sequence[Any],
 ) -> dict[str, Any]:
     page = args.page(matches)
     cells: dict[str, Any] = {
-        "symbol": [each.instrument for each in page],
-        "time": np.array([each.time_ms for each in page], np.int64),
+        "symbol": [market.instrument for market, _ in page],
+        "time": np.array([market.time_ms for market, _ in page], np.int64),
     }
     for expression in columns:
         cells[expression] = values = _column(page, screen, expression)
         if screen.columns[expression].kind == "condition":
             cells[expression] = [None if np.isnan(each) else bool(each) for each in values]
-    if args.live:
-        cells["forming"] = [each.is_forming for each in page]
-    if any(each.is_stale for each in page):
-        cells["stale"] = [each.is_stale for each in page]
+    for caveat in ("forming", "stale"):
+        if any(flags := [caveat in market.caveats for market, _ in page]):
+            cells[caveat] = flags
+    if any(insights):
+        cells["insight"] = insights
 
     def cursor_after(shown: int) -> str | None:
         return str(args.cursor + shown) if args.cursor + shown < len(matches) else None
@@ -184,30 +218,24 @@ def _page(
 
 
 def _left_out(request: Request, progress: Progress) -> dict[str, Any]:
-    skipped, verdicts = progress.skipped, progress.verdicts
+    skipped, judged = progress.skipped, progress.judged
     said: dict[str, Any] = {
         "skipped": [{"symbol": s} | skipped[s]._asdict() for s in request.symbols if s in skipped]
     }
-    if pending := len(request.symbols) - len(skipped) - len(verdicts):
+    if pending := len(request.symbols) - len(skipped) - len(judged):
         said |= {"partial": True, "pending": pending}
         said["rest"] = f"{pending} markets are still being fetched. Repeat this call for them all."
     return said
 
 
 def _provenance(
-    verdicts: Sequence[Verdict], progress: Progress, as_of_ms: int | None
+    markets: Sequence[Market], progress: Progress, as_of_ms: int | None
 ) -> dict[str, Any]:
-    venues = sorted({each.instrument.partition(":")[0] for each in verdicts})
     at_ms = progress.started_ms if as_of_ms is None else min(as_of_ms, progress.started_ms)
+    venues = sorted({each.instrument.partition(":")[0] for each in markets})
     said: dict[str, Any] = {"venues": venues, "as_of": iso(at_ms)}
-    said |= dict.fromkeys(sorted(progress.caveats), True)
-    if "SIM" in venues:
-        said["simulated"] = True
-    if stale := [each.instrument for each in verdicts if each.is_stale]:
-        said |= {"stale": True, "stale_symbols": stale}
-    if unsettled := [each.instrument for each in verdicts if each.is_unsettled]:
-        said["unsettled"] = (
-            "These have too little history to settle: values start from its first bar."
-        )
-        said["unsettled_symbols"] = unsettled
+    for caveat in sorted(frozenset().union(*{each.caveats for each in markets})):
+        said[caveat] = True
+        if caveat in ("stale", "unsettled"):
+            said[f"{caveat}_symbols"] = [m.instrument for m in markets if caveat in m.caveats]
     return said
