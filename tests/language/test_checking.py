@@ -93,6 +93,8 @@ def errors_of(source, **more):
         ("    x = 1\n    y = nope", 2, 9, "unknown_name", "`nope`"),
         ("@each_bar\ndef f(p):\n  return sma(p, 3)\nf()", 3, 10, "per_bar", "outside"),
         ("@each_bar\ndef f(p):\n  if p > 1:\n    return 1\nf()", 2, 1, "missing_return", "return"),
+        (r'event("\ud800", close > 1)', 1, 7, "bad_type", "cannot be shown"),
+        (r'plot(close, name="a\0")', 1, 18, "bad_type", "cannot be shown"),
         ("import os", 1, 1, "not_allowed", "built in"),
         ("close.__class__", 1, 1, "not_allowed", "has no"),
         ("macd(close).get", 1, 1, "unknown_output", "has no"),

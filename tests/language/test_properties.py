@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tapeline.language import Latest, compile_script, evaluate
+from tapeline.indicators import INDICATORS
+from tapeline.language import Inputs, Latest, compile_script, evaluate
 from tests.support.bars import random_bars
-from tests.support.scripts import MARKETS, ScriptMaker, inputs_for, outputs_of
+from tests.support.scripts import HOUR, MARKETS, ScriptMaker, inputs_for, outputs_of
 
 SEEDS = range(60)
 
@@ -71,3 +72,16 @@ def test_a_missing_bar_is_forgotten_once_the_warm_up_has_passed():
         assert settled < len(bars)
         for name, values in clean.items():
             assert_allclose(after[name][settled:], values[settled:], rtol=1e-8, err_msg=source)
+
+
+def test_every_indicator_has_the_same_latest_rows_alone_as_on_the_whole_series():
+    markets = [Inputs(random_bars(3000, seed=n, price=10.0 ** (2 + 4 * n)), HOUR) for n in (1, 0)]
+    for name, each in INDICATORS.items():
+        if name == each.name and not each.fields and all(one.default for one in each.inputs):
+            lines = (f"plot({name}().{part})" for part in each.outputs + each.signals)
+            nodes = list(compile_script("\n".join(lines)).nodes())
+            for market, found in zip(
+                markets, Latest(nodes, 2).run(markets).swapaxes(0, 1), strict=True
+            ):
+                whole = np.array(evaluate(nodes, market))[:, -2:]
+                assert_allclose(found, whole, 1e-6, 1e-9 * market.bars["close"][-1], err_msg=name)

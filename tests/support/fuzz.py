@@ -202,13 +202,13 @@ def main(seconds, seed=0):
         except Exception:
             outcomes["FAILED"] += 1
             print(
-                f"seed {seed}: {script_for(seed)[-400:]!r}\n{traceback.format_exc(-2)}", flush=True
+                f"seed {seed}: {script_for(seed)[-400:]!r}\n{traceback.format_exc(-2)!a}",
+                flush=True,
             )
         slowest = max(slowest, (time.process_time() - started, seed))
         seed += 1
-    print(
-        f"{dict(outcomes)} in {time.process_time():.0f} s; the slowest took {slowest[0]:.1f} s (seed {slowest[1]})"
-    )
+    print(f"{dict(outcomes)} in {time.process_time():.0f} s")
+    print(f"The slowest took {slowest[0]:.1f} s (seed {slowest[1]})")
     return outcomes["FAILED"] > 0 or slowest[0] > 2 * limits.CPU_SECONDS
 
 

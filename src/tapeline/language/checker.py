@@ -228,6 +228,8 @@ class Checker:
 
 
 def _literal(literal: object) -> Value:
+    if isinstance(literal, str) and not literal.isprintable():
+        raise Mistake("bad_type", "This text has a character that cannot be shown.", "Delete it.")
     if literal is None or isinstance(literal, str):
         return literal
     if isinstance(literal, int | float) and abs(literal) < 1e308:

@@ -34,7 +34,7 @@ def plain_tails(
 ) -> tuple[list[Floats], Flags]:
     """For each node, `span` rows of each market; and the markets with no gap in what was read.
 
-    The values of the others mean nothing.
+    The values of the others are left unknown.
     """
     calls: dict[Node, list[Node]] = {}
     depths: dict[str, int] = {}
@@ -51,17 +51,21 @@ def plain_tails(
     results = {node: np.full((len(markets), span), np.nan) for node in nodes}
     if not whole:
         return list(results.values()), is_whole
-    rows = is_whole.copy()
     tables = {name: _table(whole, name, depth) for name, depth in depths.items()}
+    known = np.ones(len(whole), np.bool_)
     for table in tables.values():
-        is_whole[rows] &= np.isfinite(table).all(axis=1)
+        known &= np.isfinite(table).all(axis=1)
+    if not known.all():
+        is_whole[is_whole.copy()] = known
+        tables = {name: table[known] for name, table in tables.items()}
     for node in nodes:
         if isinstance(node.step, Source):
-            results[node][rows] = tables[node.step.name][:, -span:]
-    for call, picks in calls.items():
-        names = [pick.step.name for pick in picks if isinstance(pick.step, Pick)]
-        for pick, values in zip(picks, _outputs(call, names, tables, whole, span), strict=True):
-            results[pick][rows] = values
+            results[node][is_whole] = tables[node.step.name][:, -span:]
+    for call, picks in calls.items() if known.any() else ():
+        outputs = _outputs(call, tables, span, whole[0])
+        for pick in picks:
+            assert isinstance(pick.step, Pick)
+            results[pick][is_whole] = outputs[str(pick.step.name)]
         budget.check_time()
     return list(results.values()), is_whole
 
@@ -83,29 +87,12 @@ def _table(markets: Sequence[Inputs], source: str, depth: int) -> Floats:
     return np.concatenate(rows).reshape(len(markets), depth)
 
 
-def _outputs(
-    call: Node,
-    names: Sequence[str | int],
-    tables: dict[str, Floats],
-    markets: Sequence[Inputs],
-    span: int,
-) -> list[Floats]:
+def _outputs(call: Node, tables: dict[str, Floats], span: int, like: Inputs) -> dict[str, Floats]:
     assert isinstance(call.step, IndicatorCall)
     setup, depth = call.step.setup, call.step.memory.settled + span
-    series = [tables[name][:, -depth:] for name in _sources(call)[: len(call.args)]]
-    if call.step.name in _EXACT_WINDOWS:
-        joined = setup.compute(_blank(depth * len(markets), markets[0]), *map(np.ravel, series))
-        return [joined[str(name)].reshape(-1, depth)[:, -span:] for name in names]
-    if setup.indicator.columns:
-        frames = [Frame(each.bars.last(depth), each.interval, each.calendar) for each in markets]
-    else:
-        frames = [_blank(depth, markets[0])] * len(markets)
-    results = list(map(setup.compute, frames, *series))
-    tails = ([each[name][-span:] for each in results] for name in map(str, names))
-    return [np.concatenate(each).reshape(-1, span) for each in tails]
-
-
-def _blank(count: int, like: Inputs) -> Frame:
-    """For an indicator that reads nothing but the series that it is passed."""
-    times = np.empty(count, np.int64)
-    return Frame(Series(times, times, {}), like.interval)
+    series = [tables[name][:, -depth:] for name in _sources(call)]
+    if call.step.name not in _EXACT_WINDOWS:
+        return setup.last_of_each(span, *series)
+    times = np.empty(series[0].size, np.int64)
+    joined = setup.compute(Frame(Series(times, times, {}), like.interval), *map(np.ravel, series))
+    return {name: values.reshape(-1, depth)[:, -span:] for name, values in joined.items()}
