@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -28,6 +28,8 @@ class Wanted(NamedTuple):
     scope: str
     rows: int
     as_list: bool
+    window: Mapping[str, Any]
+    """Arguments that hold a relative window, and a step that was chosen, still for a next page."""
     failure: TapelineError | None = None
     """Why its symbol, one of several, could not be looked up."""
 
@@ -143,7 +145,8 @@ def _add_reading(answer: dict[str, Any], one: Wanted, reading: Reading, form: Fo
         columns = field_rows.picked(columns, [*names, *["is_closed"] * one.query.live])
     cells = {n: field_rows.written(field, n, each[order][:count]) for n, each in columns.items()}
     kind = field_rows.CompactTable if is_compact else field_rows.FieldTable
-    table = kind(field_rows.nested(cells), times, is_paged=is_paged, ascending=form.ascending)
+    window = one.window if field.has_history and not reading.is_one_point else None
+    table = kind(field_rows.nested(cells), times, window, ascending=form.ascending)
     is_series = as_list and not reading.is_one_point
     if form.detail != "summary" or not is_series:
         answer["data"][one.key] = table if as_list else Later(lambda: table.to_json()[0])

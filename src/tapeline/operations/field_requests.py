@@ -28,6 +28,7 @@ from tapeline.operations.registry import Call
 POINT_BUDGET = 1000
 MAX_SYMBOLS = 10
 OPTIONS = ("market", "min_usd", "expiry", "ticker", "dataset")
+_RELATIVE = {"last", "since", "until"}
 
 Count = bool | int
 
@@ -199,7 +200,7 @@ async def read_fields(call: Call, request: FieldRequest) -> dict[str, Any]:
     answer = await envelope(call, wanted, request.form(), window)
     if len(choices) < len(asked):
         answer["out_of_plan_fields"] = [one.field.name for one in asked if one not in choices]
-    if request.model_fields_set.intersection(("last", "since", "until")):
+    if request.model_fields_set & _RELATIVE:
         call.valid_until_ms = 0  # A relative window moves with the clock.
     if len(request.symbols) > 1:
         answer["instruments"] = {_label(each): each.instrument.id for each in found}
@@ -287,7 +288,12 @@ def _wanted(
     )
     key = f"{field.name}@{timeframe}" if timeframe else field.name
     scope = f"{field.target}:{name}" if name else "market"
-    return Wanted(field, query, key, scope, rows, not is_current or timeframe is not None)
+    window: dict[str, Any] = dict.fromkeys(request.model_fields_set & _RELATIVE)
+    if window and start_ms > EARLIEST_MS:
+        window["since_ms"] = start_ms
+    if timeframe and not choice.timeframe:
+        window["timeframe"] = str(timeframe)
+    return Wanted(field, query, key, scope, rows, not is_current or timeframe is not None, window)
 
 
 async def _choose_timeframe(

@@ -15,11 +15,19 @@ class FieldTable(Table):
     """One page. It never ends between rows that share a time, since the next is found by time."""
 
     def __init__(
-        self, columns: Mapping[str, Column], times: Times, *, is_paged: bool, ascending: bool
+        self,
+        columns: Mapping[str, Column],
+        times: Times,
+        window: Mapping[str, Any] | None,
+        *,
+        ascending: bool,
     ) -> None:
-        """`times` goes on past the page, by as many rows as were read."""
-        self._times, self._is_paged, self._ascending = times, is_paged, ascending
-        super().__init__(columns, self._rest if is_paged else None)
+        """`times` goes on past the page, by as many rows as were read.
+
+        `window` is the arguments that fix the bounds for the next page; None if there can be none.
+        """
+        self._times, self._is_paged, self._ascending = times, window is not None, ascending
+        super().__init__(columns, None if window is None else lambda n: {**window, **self._rest(n)})
         self.total = self.shown
 
     @property

@@ -22,6 +22,8 @@ from tapeline.market.venues import Answers, Market, Venues
 
 T = TypeVar("T")
 _MOST_HOLES = 0.1
+_SAME_COIN = 2
+"""Two coins may have one name. Prices further apart than this factor tell them apart."""
 _RETRY_LEFT_OUT_MS = 2000
 
 
@@ -185,7 +187,7 @@ def line_up(
     given = answers.given
     left_out = {name: error.message for name, error in answers.failed.items()}
     failure = first_failure([*answers.failed.values(), *(held.failure for held in given.values())])
-    rows = given[anchor].rows if anchor else _longest(query, given, step_ms)
+    leader, rows = (anchor, given[anchor].rows) if anchor else _longest(query, given, step_ms)
     if not len(rows):
         if failure and not anchor:
             raise failure
@@ -194,6 +196,10 @@ def line_up(
     markets = {}
     for market, held in given.items():
         aligned = held.rows if held.rows is rows else _aligned(held, rows, are_flows)
+        if are_flows and isinstance(aligned, Series):
+            apart = aligned["close"][-1] / rows["close"][-1] * leader.multiplier / market.multiplier
+            if apart > _SAME_COIN or apart < 1 / _SAME_COIN:
+                aligned = "Its price is too far from the others' for it to be the same coin."
         if isinstance(aligned, str):
             left_out[market.id] = aligned
         else:
@@ -204,19 +210,24 @@ def line_up(
     return Lineup(query.symbol.instrument, rows, markets, left_out, stale)
 
 
-def _longest(query: Query, given: Mapping[Instrument, Held], step_ms: int) -> Series:
+def _longest(
+    query: Query, given: Mapping[Instrument, Held], step_ms: int
+) -> tuple[Instrument, Series]:
     """The newest row waits for the leading market, and a script's for every market."""
-    candidates = [held.rows for held in given.values() if len(held.rows)]
-    if not candidates:
-        return Series.empty()
-    end_ms = max(int(rows.time[-1]) for rows in candidates)
-    current = [rows for rows in candidates if rows.time[-1] >= end_ms - step_ms]
+    lasts = {market: int(held.rows.time[-1]) for market, held in given.items() if len(held.rows)}
+    if not lasts:
+        return next(iter(given)), Series.empty()
+    end_ms = max(lasts.values())
     if end_ms + step_ms > query.at_ms - PUBLISHED_WITHIN_MS:
-        awaited = current if query.mode == "script" else current[:1]
-        end_ms = min(int(rows.time[-1]) for rows in awaited)
-    cut = [rows.between(query.start_ms, end_ms + 1) for rows in current if rows.time[-1] >= end_ms]
-    cut = [rows.last(query.count or len(rows)) for rows in cut]
-    return max(cut, key=len)
+        current = [last_ms for last_ms in lasts.values() if last_ms >= end_ms - step_ms]
+        end_ms = min(current) if query.mode == "script" else current[0]
+    cut = {
+        m: given[m].rows.between(query.start_ms, end_ms + 1) for m in lasts if lasts[m] >= end_ms
+    }
+    return max(
+        ((market, rows.last(query.count or len(rows))) for market, rows in cut.items()),
+        key=lambda each: len(each[1]),
+    )
 
 
 def _aligned(held: Held, anchor: Series, are_flows: bool) -> Series | str:
