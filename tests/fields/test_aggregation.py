@@ -96,10 +96,10 @@ def test_contracts_of_a_thousand_are_counted_in_coins(server, exchange):
     columns |= {name: spot[name] for name in ("volume", "buy_volume", "trades")}
     exchange.add("BINANCE:PEPEUSDT", "1m", spot)
     exchange.add("BINANCE:1000PEPEUSDT.P", "1m", replace(spot, columns=columns), oi=lambda _: 7)
-    exchange.add("OKX:PEPEUSDT.P", oi=lambda _: 500)
+    exchange.add("OKX:PEPEUSDT.P", "1m", spot, oi=lambda _: 500)
     assert read(server, "oi", 1, "PEPEUSDT")[0][0]["oi"] == 7500
     (row,), _ = read(server, "klines", 1, "PEPEUSDT")
-    assert row["volume_futures"] == pytest.approx(1000 * row["volume_spot"])
+    assert row["volume_futures"] == pytest.approx(1001 * row["volume_spot"])
     assert read(server, "basis", 1, "PEPEUSDT")[0][0]["basis_pct"] == pytest.approx(0, abs=1e-9)
 
 
@@ -117,7 +117,9 @@ def test_funding_older_than_open_interest_is_weighed_by_volume(server, exchange)
     bars = random_bars(3, "8h", start=iso(start_ms))
     weights = {BINANCE: 3, HYPERLIQUID: 1}
     for market, weight in weights.items():
-        exchange.add(market, "8h", replace(bars, columns={**bars.columns, "volume": bars["volume"] * weight}))
+        exchange.add(
+            market, "8h", replace(bars, columns={**bars.columns, "volume": bars["volume"] * weight})
+        )
     (row,), said = read(server, "funding_rate", True, since_ms=start_ms, until_ms=start_ms)
     paid = sum(
         weights[market] / 4 * rate
@@ -129,6 +131,7 @@ def test_funding_older_than_open_interest_is_weighed_by_volume(server, exchange)
 
 
 def test_a_value_in_another_quote_is_not_called_dollars(server, exchange):
+    world.fill(exchange, [])
     exchange.add("BINANCE:ETHBTC", tape=[(NOW - 60_000, 0.03, 2, True)])
     row, _ = read(server, "trades_spot", True, "ETHBTC")
     assert (row["price"], row["value_usd"]) == (0.03, None)

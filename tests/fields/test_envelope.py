@@ -78,7 +78,9 @@ def test_a_bound_turns_every_field_to_history(demo):
     assert answer["timeframe_applied"] == "5m"
     covered = {"points": 577, "first": iso(since_ms), "last": iso(LAST_HOUR), "truncated": False}
     assert answer["summary"]["oi@5m"]["points"] == 577
-    whole = demo.http.get("/v1/snapshot", params={"symbol": "BTCUSDT", "oi": "true"} | answer["window"])
+    whole = demo.http.get(
+        "/v1/snapshot", params={"symbol": "BTCUSDT", "oi": "true"} | answer["window"]
+    )
     assert whole.json()["ranges"] == {"oi@5m": {"step": "5m"} | covered}
     assert len(answer["data"]["funding_rate"]) == 5
 
@@ -128,7 +130,9 @@ def test_every_problem_is_refused_in_one_message_before_any_fetch(server, exchan
     ],
 )
 def test_bad_input_names_its_cause(demo, arguments, words):
-    assert words in demo.refusal("get_market_data", **{"symbol": "BTCUSDT", "klines": 1} | arguments)
+    assert words in demo.refusal(
+        "get_market_data", **{"symbol": "BTCUSDT", "klines": 1} | arguments
+    )
 
 
 def test_a_field_in_error_spares_the_others(server, exchange):
@@ -182,7 +186,10 @@ def test_the_summary_is_of_all_rows(demo):
     answer = data(demo, klines=50)
     rows, summary = answer["data"]["klines@1h"], answer["summary"]["klines@1h"]
     highest = max(rows, key=lambda row: row["close"])
-    assert (summary["close"]["max"], summary["close"]["max_at"]) == (highest["close"], highest["time"])
+    assert (summary["close"]["max"], summary["close"]["max_at"]) == (
+        highest["close"],
+        highest["time"],
+    )
     assert summary["close"]["change"] == pytest.approx(rows[0]["close"] - rows[-1]["close"])
     assert summary["volume"]["sum"] == pytest.approx(sum(row["volume"] for row in rows))
     assert summary["volume"]["mean"] == pytest.approx(summary["volume"]["sum"] / 50)
@@ -205,7 +212,9 @@ def test_compact_and_columns_hold_the_same_values(demo):
 
 
 def test_the_snapshot_takes_a_step_for_each_field_and_global(demo):
-    reply = demo.http.get("/v1/snapshot?symbol=BTCUSDT&basis=1&klines@4h=24&klines@1d=2&global=true")
+    reply = demo.http.get(
+        "/v1/snapshot?symbol=BTCUSDT&basis=1&klines@4h=24&klines@1d=2&global=true"
+    )
     answer = reply.json()
     assert answer["status"] == "ok" and answer["scopes"]["market"] == ["global"]
     lengths = {key: len(rows) for key, rows in answer["data"].items() if key != "global"}
@@ -231,7 +240,11 @@ def test_a_plan_leaves_out_families_and_bounds_history(serve):
     assert (list(answer["data"]), answer["out_of_plan_fields"]) == (["klines@1h"], ["oi"])
     assert user.http.get("/v1/oi?symbol=BTCUSDT").json()["error"]["code"] == "plan_family"
     assert data(user, klines=True, last="3h")["timeframe_applied"] == "1h"
-    for arguments in ({"klines": 100}, {"klines": True, "last": "3d"}, {"klines": 1, "as_of": "9d"}):
+    for arguments in (
+        {"klines": 100},
+        {"klines": True, "last": "3d"},
+        {"klines": 1, "as_of": "9d"},
+    ):
         assert "history_depth" in user.refusal("get_market_data", symbol="BTCUSDT", **arguments)
     open_ended = data(user, klines=True, until_ms=NOW)
     assert open_ended["window"]["since_ms"] == NOW - 2 * DAY_MS

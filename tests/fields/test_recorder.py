@@ -93,7 +93,9 @@ def test_open_interest_that_no_venue_serves_is_recorded(server, exchange):
     assert (forming["oi"], forming["is_closed"]) == (world.oi(HYPERLIQUID, NOW), False)
     rounds(server, 3)
     rows = server.call("get_market_data", **asked)["data"]["oi@1m"]
-    assert [row["oi"] for row in rows] == [world.oi(HYPERLIQUID, NOW + n * MINUTE_MS) for n in (2, 1, 0)]
+    assert [row["oi"] for row in rows] == [
+        world.oi(HYPERLIQUID, NOW + n * MINUTE_MS) for n in (2, 1, 0)
+    ]
     change = server.call("get_market_data", symbol=HYPERLIQUID, oi_change=True)["data"]["oi_change"]
     assert (change["window_s"], change["previous_oi"]) == (60, rows[0]["oi"])
 

@@ -97,6 +97,8 @@ def book(market):
 
 def fill(exchange, markets=MARKETS):
     exchange.clock.set(NOW)
+    for market in MARKETS:
+        exchange.add(market.replace("BTC", "XYZ"))  # A venue with an empty listing has failed.
     for market in markets:
         exchange.add(market, "1m", minutes(market), book=book(market), tape=tape(market))
         if market in PERPETUALS:

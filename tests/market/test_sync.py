@@ -31,7 +31,17 @@ def sync(server, **arguments):
 
 
 def bars_file(bars, scale=1):
-    names = ("open", "high", "low", "close", "volume", "open", "quote_volume", "trades", "buy_volume")
+    names = (
+        "open",
+        "high",
+        "low",
+        "close",
+        "volume",
+        "open",
+        "quote_volume",
+        "trades",
+        "buy_volume",
+    )
     table = zip((bars.time * scale).tolist(), *(bars[name].tolist() for name in names), strict=True)
     return "\n".join(",".join(map(str, [*row, 0, 0])) for row in table)
 
@@ -107,7 +117,9 @@ def test_open_interest_from_before_the_apis_thirty_days(server, exchange, shift_
     exchange.data["archive"] = {path: "\n".join([METRICS, *lines])}
     window = {"symbol": PERPETUAL, "since": "2025-01-09", "until": "2025-01-12"}
     asked = window | {"timeframe": "1h", "oi": True, "long_short_ratio": True}
-    assert "tapeline sync" in server.call("get_market_data", **asked)["provenance"]["oi@1h"]["detail"]
+    assert (
+        "tapeline sync" in server.call("get_market_data", **asked)["provenance"]["oi@1h"]["detail"]
+    )
 
     sync(server, data=["open_interest"], **window)
     data = server.call("get_market_data", **asked)["data"]
@@ -123,7 +135,7 @@ def test_the_command_stores_what_then_serves_offline(exchange):
     exchange.add(SPOT, "5m", BARS)
     exchange.add(PERPETUAL, funding=[(ms("2025-01-05"), 0.0001), (ms("2025-01-05T08:00"), 0.0002)])
     window = ("--since", "2024-06-01", "--until", "2025-02-01", "--data", "bars,funding")
-    done = tapeline("sync", "BTCUSDT", *window, "--json", TAPELINE_UPSTREAM_RELAY=exchange.url)
+    done = tapeline("sync", "BTCUSDT", *window, "--json", upstream_relay=exchange.url)
     held = {row["data"]: (row["market"], row["rows"]) for row in json.loads(done.stdout)["data"]}
     assert held == {"bars": (SPOT, 31 * 24), "funding": (PERPETUAL, 2)}
     asked = json.dumps({"symbol": SPOT, "funding_rate": True} | JANUARY)

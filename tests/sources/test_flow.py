@@ -17,7 +17,11 @@ from tests.support.shared import shared_file
 ROUTES = [
     *((market, "orderbook") for market in MARKETS),
     *((market, "trades_spot") for market in SPOT),
-    *((m, field) for m in PERPETUALS for field in ("trades_futures", "funding_rate", "funding_next")),
+    *(
+        (m, field)
+        for m in PERPETUALS
+        for field in ("trades_futures", "funding_rate", "funding_next")
+    ),
     *((m, field) for m in (BINANCE, BYBIT, OKX) for field in ("oi_change", "long_short_ratio")),
     (OKX, "liquidations_events"),
 ]
@@ -28,7 +32,9 @@ def running(tmp_path_factory):
     clock = ManualClock(NOW)
     with Exchange(clock) as exchange:
         world.fill(exchange)
-        with Server(clock, home=tmp_path_factory.mktemp("flow"), upstream_relay=exchange.url) as one:
+        with Server(
+            clock, home=tmp_path_factory.mktemp("flow"), upstream_relay=exchange.url
+        ) as one:
             one.call("get_market_data", symbol="BTCUSDT", klines=1)
             yield one, exchange
 
@@ -105,23 +111,44 @@ def replay(server, exchange, market, field, route, reply, at_ms, count=1):
 @pytest.mark.parametrize(
     ("market", "route", "name", "pick"),
     [
-        (BINANCE, "aggTrades", "binance-usdm/aggTrades", lambda r: (r[-1]["T"], r[-1]["p"], r[-1]["q"], not r[-1]["m"])),
-        (SPOT[0], "aggTrades", "binance-spot/aggTrades", lambda r: (r[-1]["T"], r[-1]["p"], r[-1]["q"], not r[-1]["m"])),
-        ("BYBIT:BTCUSDT", "recent-trade", "bybit/recent-trade", lambda _: (1672052955758, 16618.49, 0.00012, True)),
+        (
+            BINANCE,
+            "aggTrades",
+            "binance-usdm/aggTrades",
+            lambda r: (r[-1]["T"], r[-1]["p"], r[-1]["q"], not r[-1]["m"]),
+        ),
+        (
+            SPOT[0],
+            "aggTrades",
+            "binance-spot/aggTrades",
+            lambda r: (r[-1]["T"], r[-1]["p"], r[-1]["q"], not r[-1]["m"]),
+        ),
+        (
+            "BYBIT:BTCUSDT",
+            "recent-trade",
+            "bybit/recent-trade",
+            lambda _: (1672052955758, 16618.49, 0.00012, True),
+        ),
     ],
 )
 def test_recorded_trades(server, exchange, market, route, name, pick):
     time_ms, price, quantity, is_buy = pick(recorded(name))
     field = "trades_futures" if market == BINANCE else "trades_spot"
     (row,) = replay(server, exchange, market, field, route, recorded(name), time_ms + 1)
-    assert (row["time"], row["price"], row["quantity"]) == (iso(time_ms), float(price), float(quantity))
+    assert (row["time"], row["price"], row["quantity"]) == (
+        iso(time_ms),
+        float(price),
+        float(quantity),
+    )
     assert row["side"] == ("buy" if is_buy else "sell")
 
 
 def test_recorded_kraken_trades(server, exchange):
     listed = recorded("kraken/Trades")["result"]["XBTUSDT"]
     reply = {"error": [], "result": {"XXBTUSDT": listed}}
-    rows = replay(server, exchange, "KRAKEN:BTCUSDT", "trades_spot", "Trades", reply, NOW + 400 * DAY_MS, 1000)
+    rows = replay(
+        server, exchange, "KRAKEN:BTCUSDT", "trades_spot", "Trades", reply, NOW + 400 * DAY_MS, 1000
+    )
     bought = sum(float(row[1]) for row in listed if row[3] == "b")
     assert sum(row["quantity"] for row in rows if row["side"] == "buy") == pytest.approx(bought)
 
@@ -157,15 +184,24 @@ def test_recorded_books(server, exchange, market, route, name, sides):
     ],
 )
 def test_recorded_funding(server, exchange, market, route, name, at_ms, rate_pct):
-    (row,) = replay(server, exchange, market, "funding_rate", route, recorded(name), at_ms + HOUR_MS)
-    assert (row["settled_at"], row["rate_pct"]) == (iso(at_ms // 1000 * 1000), pytest.approx(rate_pct))
+    (row,) = replay(
+        server, exchange, market, "funding_rate", route, recorded(name), at_ms + HOUR_MS
+    )
+    assert (row["settled_at"], row["rate_pct"]) == (
+        iso(at_ms // 1000 * 1000),
+        pytest.approx(rate_pct),
+    )
 
 
 def test_recorded_hourly_funding_adds_up_to_eight_hours(server, exchange):
     listed = recorded("hyperliquid/fundingHistory")[-100:]
     end_ms = listed[-1]["time"] // (8 * HOUR_MS) * 8 * HOUR_MS
-    paid = [float(row["fundingRate"]) for row in listed if -7 <= (row["time"] - end_ms) // HOUR_MS <= 0]
-    (row,) = replay(server, exchange, HYPERLIQUID, "funding_rate", "fundingHistory", listed, end_ms + HOUR_MS)
+    paid = [
+        float(row["fundingRate"]) for row in listed if -7 <= (row["time"] - end_ms) // HOUR_MS <= 0
+    ]
+    (row,) = replay(
+        server, exchange, HYPERLIQUID, "funding_rate", "fundingHistory", listed, end_ms + HOUR_MS
+    )
     assert len(paid) == 8 and row["rate_pct"] == pytest.approx(100 * sum(paid))
 
 
@@ -195,7 +231,9 @@ def test_recorded_coming_funding_is_weighed_by_one_side_of_open_interest(server,
         (BYBIT, "open-interest", "bybit/open-interest", 1780704000000, 31971156),
     ],
 )
-def test_recorded_open_interest_ends_the_day_before(server, exchange, market, route, name, at_ms, coins):
+def test_recorded_open_interest_ends_the_day_before(
+    server, exchange, market, route, name, at_ms, coins
+):
     exchange.add(market)
     exchange.clock.set(at_ms + HOUR_MS)
     exchange.fail(Reply(recorded(name)), route)
@@ -205,10 +243,14 @@ def test_recorded_open_interest_ends_the_day_before(server, exchange, market, ro
 
 def test_four_years_of_real_funding(server, exchange):
     with gzip.open(shared_file("flow/binance_BTCUSDT_funding.csv.gz"), "rt") as file:
-        paid = [(int(time), float(rate)) for time, rate in (line.split(",") for line in list(file)[1:])]
+        paid = [
+            (int(time), float(rate)) for time, rate in (line.split(",") for line in list(file)[1:])
+        ]
     exchange.add(BINANCE, funding=paid)
     rows, path = [], f"/v1/funding/rate/history?symbol={BINANCE}&limit=1000&until=2024-01-01"
     while path:
         page = server.http.get(path).json()
         rows, path = rows + page["data"], page["next"]
-    assert [row["rate_pct"] for row in rows] == pytest.approx([100 * rate for _, rate in paid[::-1]])
+    assert [row["rate_pct"] for row in rows] == pytest.approx(
+        [100 * rate for _, rate in paid[::-1]]
+    )

@@ -178,6 +178,7 @@ class History:
             await self._database.write(lambda db: stored.add(db, key, Series.empty(), before))
 
     async def _fetch_pages(self, key: SeriesKey, pages: list[Range], fetcher: Fetcher) -> None:
+        asked_ms = self._clock.now_ms()
         if fetcher.prepare:
             await fetcher.prepare()
         pages = sorted(pages)
@@ -191,7 +192,7 @@ class History:
                 rows.append(reply.rows.between(start_ms, until_ms))
                 covered.append((start_ms, until_ms))
                 if until_ms < end_ms:
-                    recheck_at = self._clock.now_ms() + fetcher.recheck_ms
+                    recheck_at = asked_ms + fetcher.recheck_ms
                     self._unsettled[key] = ((until_ms, end_ms), recheck_at)
         if united(covered):
             await self._database.write(

@@ -156,18 +156,13 @@ async def reach_back(
     """The query's closed buckets and one more, from `load(start_ms, end_ms)`, past any holes."""
     count = None if query.count is None else query.count + 1
     start_ms, end_ms = closed_span(replace(query, count=count), step_ms)
-    oldest_ms = max(query.start_ms, FIRST_PERPETUAL_MS)
+    oldest_ms, found = max(query.start_ms, FIRST_PERPETUAL_MS), 0
     while True:
         held = await load(min(max(start_ms, oldest_ms), end_ms), end_ms)
         rows = held.rows.between(query.start_ms, end_ms).known_at(query.at_ms)
-        is_cut = len(rows) and rows.time[0] <= start_ms and not held.failure
-        has_older = is_cut or (held.first_ms is not None and held.first_ms < start_ms - step_ms)
-        if (
-            query.count is None
-            or len(rows) >= query.count
-            or not has_older
-            or start_ms <= oldest_ms
-        ):
+        has_grown, found = len(rows) > found and not held.failure, len(rows)
+        has_older = has_grown or (held.first_ms is not None and held.first_ms < start_ms - step_ms)
+        if query.count is None or found >= query.count or not has_older or start_ms <= oldest_ms:
             return held._replace(rows=rows)
         start_ms -= max(end_ms - start_ms, step_ms)
 
@@ -186,7 +181,7 @@ def line_up(
     """
     given = answers.given
     left_out = {name: error.message for name, error in answers.failed.items()}
-    failure = first_failure([*answers.failed.values(), *(held.failure for held in given.values())])
+    failure = first_failure([*(held.failure for held in given.values()), *answers.failed.values()])
     leader, rows = (anchor, given[anchor].rows) if anchor else _longest(query, given, step_ms)
     if not len(rows):
         if failure and not anchor:
@@ -206,7 +201,9 @@ def line_up(
             markets[market] = held if aligned is held.rows else held._replace(rows=aligned)
     stale = first_failure(held.failure for held in markets.values())
     if query.mode == "script":
-        stale = failure or _overdue(query, rows, step_ms, are_flows)
+        # An alert waits for a market that failed, unless it bars this server for good.
+        is_passing = failure and failure.code != "upstream_restricted"
+        stale = failure if is_passing else stale or _overdue(query, rows, step_ms, are_flows)
     return Lineup(query.symbol.instrument, rows, markets, left_out, stale)
 
 
