@@ -62,7 +62,7 @@ def test_login_whoami_logout(serve, tmp_path):
         me = json.loads(tapeline("whoami", "--json", home=laptop).stdout)
         return me["url"], me["account"]
 
-    tapeline("login", server.url, "tl_live_wrong", home=laptop, exits=3)
+    tapeline("login", server.url.removeprefix("http://"), "tl_live_wrong", home=laptop, exits=3)
     assert not (laptop / "login.json").exists()
     done = tapeline("login", f"{server.url}/mcp", stdin=f"{key}\r\n", home=laptop)
     assert key not in done.stdout + done.stderr

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, delete, select, update
+from sqlalchemy import BigInteger, Connection, Text, bindparam, case, delete, select, update
 
 from tapeline.core.caller import Caller
 from tapeline.core.clock import Clock
@@ -35,7 +35,7 @@ _SMALLEST_BLOCK, _GROWTH, _LARGEST_BLOCK = 32, 20, 2048
 _POLL_S = 0.01
 
 # Built once, since building a statement costs more than running it.
-_ACCOUNT, _MONTH = bindparam("of_account"), bindparam("of_month")
+_ACCOUNT, _MONTH = bindparam("of_account", type_=Text), bindparam("of_month", type_=BigInteger)
 _COUNTS = select(usage).filter_by(account=_ACCOUNT, month_ms=_MONTH)
 _SET_COUNTS = update(usage).filter_by(account=_ACCOUNT, month_ms=_MONTH)
 _HOLDERS = select(quota_holders.c.holder).filter_by(account=_ACCOUNT)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from starlette.formparsers import MultiPartException
@@ -22,6 +23,7 @@ from tapeline.operations.registry import Call, Operation, Picture, operations
 from tapeline.operations.tabular import FORMATS
 from tapeline.operations.tools import decode_arguments
 from tapeline.server.request import Request
+from tapeline.server.stream import while_connected
 
 
 class Rest:
@@ -74,7 +76,9 @@ class Rest:
 
         async def run() -> Any:
             wait_s = None if operation.upload_bytes else MAX_WAIT_S + 5
-            result = await perform(call, operation, given, wait_s)
+            # A poll whose client has left must not take anything from the queue.
+            async with while_connected(request) if operation.effect == "drain" else nullcontext():
+                result = await perform(call, operation, given, wait_s)
             if operation.field_route:
                 return {"status": "ok", "server_time": iso(call.now_ms())} | result
             return result

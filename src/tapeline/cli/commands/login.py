@@ -1,9 +1,9 @@
 """`tapeline login`, `logout`, `whoami` and `usage`."""
 
+import re
 import sys
 from getpass import getpass
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from cyclopts import App
 
@@ -14,6 +14,8 @@ from tapeline.core.login import forget_login, save_login, saved_login, server_ur
 
 if TYPE_CHECKING:
     from tapeline.core.settings import Settings
+
+_LOOPBACK = re.compile(r"(http://)?(localhost|127\.0\.0\.1|\[::1])(:\d+)?(/|$)")
 
 
 def register(app: App) -> None:
@@ -36,14 +38,15 @@ def login(
     token
         The same as KEY.
     """
-    url = server_url(url if "://" in url else f"https://{url}")
+    is_here = bool(_LOOPBACK.match(url := url.strip()))
+    url = server_url(url if "://" in url else f"{'http' if is_here else 'https'}://{url}")
     key = key or token or (getpass("API key: ") if sys.stdin.isatty() else sys.stdin.readline())
     if not (key := key.strip()):
         raise TapelineError(
             "invalid_request", "No key was given. `tapeline keys create` makes one."
         )
     settings = DEFAULT_MODE.settings(url=url, token=key)
-    if url.startswith("http:") and urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"):
+    if url.startswith("http:") and not is_here:
         print("This is not https: whoever is on the network can read the key.", file=sys.stderr)
     _print_caller(settings, as_json)
     save_login(settings.home, url, key)

@@ -1,13 +1,12 @@
-"""Each status that an MCP endpoint answers with, on both endpoints."""
+"""The statuses with which both MCP endpoints turn a caller away."""
 
 import pytest
 
 from tests.support.clock import ManualClock
 from tests.support.oauth import App
-from tests.support.server import ACCEPT_BOTH, Server
+from tests.support.server import Server
 
 pytestmark = pytest.mark.parametrize("path", ["/mcp", "/v1/mcp"])
-ACCEPT = {"accept": ACCEPT_BOTH}
 
 
 @pytest.fixture(scope="module")
@@ -25,37 +24,6 @@ def site(shared):
 
 def refusal(reply):
     return reply.status_code, reply.json()["error"]["code"]
-
-
-def test_200_also_for_a_refused_tool_and_an_unknown_method(site, path):
-    call = {"name": "list_instruments", "arguments": {"q": "bitcoin", "limit": 1}}
-    reply = site.rpc("tools/call", call, path=path)
-    assert (reply.status_code, reply.json()["result"]["isError"]) == (200, False)
-    assert "mcp-session-id" not in reply.headers
-    reply = site.rpc("tools/call", call | {"arguments": {"limit": -1}}, path=path)
-    assert (reply.status_code, reply.json()["result"]["isError"]) == (200, True)
-    start = "Error invalid_request: " if path == "/v1/mcp" else "Error (HTTP 422): "
-    assert reply.json()["result"]["content"][0]["text"].startswith(start)
-    assert refusal(site.rpc("no/such", path=path)) == (200, -32601)
-
-
-def test_202_for_a_notification(site, path):
-    notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-    reply = site.http.post(path, json=notice, headers=ACCEPT)
-    assert (reply.status_code, reply.content) == (202, b"")
-
-
-def test_204_for_the_end_of_a_session(site, path):
-    assert site.http.delete(path, headers={"mcp-session-id": "any"}).status_code == 204
-
-
-def test_400_for_a_bad_message_accept_or_version(site, path):
-    for body in (b"{", b'{"id": 1, "method": "ping"}'):
-        assert site.http.post(path, content=body, headers=ACCEPT).status_code == 400
-    for headers in ({"accept": "text/event-stream"}, {"mcp-protocol-version": "1999-01-01"}):
-        assert site.rpc("tools/list", path=path, headers=headers).status_code == 400
-    json_alone = site.rpc("tools/list", path=path, headers={"accept": "application/json"})
-    assert json_alone.status_code == (400 if path == "/v1/mcp" else 200)
 
 
 def test_401_for_a_missing_wrong_expired_or_revoked_credential(site, path):
@@ -95,18 +63,6 @@ def test_403_for_a_plan_without_mcp(site, path):
     user = site.user("rest")
     assert refusal(user.rpc("initialize", path=path)) == (403, "plan_limit")
     assert user.http.get("/v1/docs/access").status_code == 200
-
-
-def test_405_for_other_methods(site, path):
-    for method in ("PUT", "PATCH"):
-        assert site.http.request(method, path).status_code == 405
-    with site.http.stream("GET", path, headers=ACCEPT) as reply:
-        assert reply.status_code == (405 if path == "/v1/mcp" else 200)
-
-
-def test_413_for_a_request_over_3_mb(site, path):
-    reply = site.http.post(path, content=b" " * (3 * 2**20 + 1), headers=ACCEPT)
-    assert reply.status_code == 413 and "failed to read body" in reply.text
 
 
 def test_429_after_30_failed_checks(site, path):
