@@ -9,7 +9,9 @@ import pytest
 from sqlalchemy import func, select
 
 from tapeline.access import grants, registrations
+from tapeline.access.credentials import Credentials
 from tapeline.core.caller import SCOPES
+from tapeline.core.errors import TapelineError
 from tapeline.store.database import Database
 from tapeline.store.tables import metadata
 from tests.support.clock import ManualClock
@@ -361,6 +363,13 @@ def test_revoking_a_key_ends_all_that_came_from_it(site, app, person):
     assert not any(map(app.works, (direct, by_code, by_session)))
     assert session.http.get("/v1/me").status_code == app.consent(unused).status_code == 401
     assert app.works(kept)
+
+
+def test_a_call_under_way_when_its_key_is_revoked_leaves_no_code(site, person):
+    caller = site.run(lambda parts: parts[Credentials].authenticate(person.key)).caller
+    person.http.delete(f"/v1/keys/{caller.connection}")
+    with pytest.raises(TapelineError, match="revoked"):
+        site.run(lambda p: p[grants.Grants].new_sign_in_code(caller, caller.account, SCOPES))
 
 
 def test_apps_are_listed_and_revoked_by_name(site, person):

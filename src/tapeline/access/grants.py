@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from tapeline.access.accounts import Accounts
 from tapeline.access.credentials import TOKEN_PREFIX
 from tapeline.access.keys import CREDENTIALS, KEY_PREFIX, secret_hash
-from tapeline.core.caller import Caller
+from tapeline.core.caller import LOCAL, Caller
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError, quoted
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, iso
@@ -64,10 +64,9 @@ class Grants:
             own = upsert(connection, accounts).values(name=caller.account, created_ms=now_ms)
             connection.execute(own.on_conflict_do_nothing())
             self._accounts.find(connection, account)
-            lock_account(connection, account)
-            key_id = connection.scalar(
-                select(api_keys.c.id).filter_by(id=caller.connection)
-            ) or connection.scalar(select(grants.c.key_id).filter_by(id=caller.connection))
+            for name in sorted({account, caller.account}):
+                lock_account(connection, name)
+            key_id = self._key_behind(connection, caller)
             page = App("", "Web page", "", {})
             return self._add(connection, account, key_id, page, scopes, _plain(code))
 
@@ -163,6 +162,16 @@ class Grants:
 
     def _admit(self, connection: Connection, account: str) -> None:
         self._accounts.admit(account, self._accounts.find(connection, account))
+
+    def _key_behind(self, connection: Connection, caller: Caller) -> str | None:
+        """Looked up again, so that a credential that is just being revoked leaves no code."""
+        if caller.connection == LOCAL:
+            return None
+        key = select(api_keys.c.id).filter_by(id=caller.connection, revoked_ms=None)
+        session = select(grants.c.key_id).filter_by(id=caller.connection, revoked_ms=None)
+        if found := connection.execute(key.union(session)).first():
+            return found[0] and str(found[0])
+        raise TapelineError("unauthorized", "The credential has been revoked.")
 
     def _spend(self, connection: Connection, proof: str) -> Any:
         """The account, key and scopes behind a key or a sign-in code."""
