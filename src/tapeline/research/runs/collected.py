@@ -148,4 +148,4 @@ def _read(connection: Connection, key: dict[str, Any]) -> _Kept:
 def _write(connection: Connection, key: dict[str, Any], values: dict[str, Any]) -> None:
     """Each row is true by itself, so of two callers at once the later may replace the earlier."""
     insert = upsert(connection, collected_events).values(key | values)
-    connection.execute(insert.on_conflict_do_update(list(key), set_=values))
+    connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=values))
