@@ -1,6 +1,7 @@
 """Rows in an answer: held as columns until written, and cut on whole rows if too long."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -120,6 +121,8 @@ def _is_instant(name: str, column: NDArray[Any]) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _row_type(names: tuple[str, ...]) -> type[msgspec.Struct]:
+def _row_type(names: tuple[str, ...]) -> Callable[..., Any]:
+    if any(re.search(r'["\\\x00-\x1f]', name) for name in names):  # A Struct cannot escape these.
+        return lambda *cells: dict(zip(names, cells, strict=True))
     fields = {f"c{index}": name for index, name in enumerate(names)}
     return msgspec.defstruct("Row", fields, rename=fields, gc=False)
