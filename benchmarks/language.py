@@ -98,10 +98,10 @@ def _scans(folder):
             yield Row("Scan of 500, oversold: the first, read from disk", cold_s)
 
 
-def _scan(where):
+def _scan(where, **more):
     sort = "rsi(close, 14)"
     return tool_call(
-        "scan_markets", watchlist="all", where=where, columns=[sort], sort=sort, limit=500
+        "scan_markets", watchlist="all", where=where, columns=[sort], sort=sort, limit=500, **more
     )
 
 
@@ -116,3 +116,8 @@ def _scan_rows(folder, load, markets, name, rule):
     job = f"Scan of 500, {name}: a new rule"
     yield Row(job, ours, "s", "pandas and TA-Lib", theirs["series"], 3)
     yield Row(job, ours, "s", "the same, on the frames' bare arrays", theirs["arrays"])
+    # The markets are held for each instant asked about, so a new one has them all put together.
+    instants = (iso(int(time.time() * 1000) - 1000 - n) for n in range(7))
+    ours = float(np.median([load.per_call([_scan(rule, as_of=at)])[0] for at in instants]))
+    job = f"Scan of 500, {name}: not held, from the cache of bars"
+    yield Row(job, ours, "s", "pandas and TA-Lib", theirs["series"])

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
@@ -68,7 +69,7 @@ def scan(
     from tapeline.cli.client import call_operation
     from tapeline.cli.project import SUFFIX, read_text, script_file
 
-    path = script_file(where) if where.endswith(SUFFIX) else None
+    path = (script_file(where) or Path(where)) if where.endswith(SUFFIX) else None
     arguments = {
         "where": read_text(path) if path else where,
         "symbols": on,
