@@ -20,7 +20,7 @@ def chart_of(bars, *indicators, count=200, interval=HOUR, calendar=ALWAYS_OPEN, 
     count, frame, layers = min(count, len(bars)), Frame(bars, interval, calendar), list(layers)
     for chosen in choose_all(indicators):
         setup = chosen.spanning(count).setup
-        results = {} if setup.indicator.figure else setup.compute(frame)
+        results = {} if setup.is_only_a_figure else setup.compute(frame)
         layers.append(indicator_layer(chosen.spanning(count), frame, results, len(bars) - count))
     return Chart(
         more.pop("title", "TEST:COIN"), bars.last(count), interval, layers, calendar, **more

@@ -111,6 +111,26 @@ def test_dots_are_on_their_signals_and_a_divergence_joins_its_pivots():
     )
 
 
+def test_a_swing_is_marked_on_its_own_bar():
+    scene = chart_of(BARS, "pivot_high(5, 3)").scene(LOOK)
+    swings = np.flatnonzero(output("pivot_high(5, 3).found", BARS)[-197:])
+    assert_allclose(shapes(scene, "marks")[0].x[-len(swings) :], centres(scene)[swings], atol=1)
+
+
+def test_a_sessions_profile_lies_across_its_own_bars():
+    scene = chart_of(BARS, "svp", count=48).scene(LOOK)  # Two whole days.
+    bins, x = edges(scene, "profile"), centres(scene)
+    for day, own in enumerate((bins[:24], bins[24:])):
+        bars, first, last = (
+            BARS.last(48).take(slice(24 * day, 24 * day + 24)),
+            24 * day,
+            24 * day + 23,
+        )
+        assert (x[first] - 20 < own[:, 0]).all() and (own[:, 2] < x[last]).all()
+        extremes = axis(scene)([bars["high"].max(), bars["low"].min()])
+        assert_allclose([own[:, 1].min(), own[:, 3].max()], extremes, atol=PIXEL + 1)
+
+
 def test_a_trend_line_changes_colour_and_breaks_where_it_flips():
     up, down = shapes(chart_of(BARS, "supertrend").scene(LOOK), "curve", Stroke)
     is_up = output("supertrend.up", BARS)[-200:] == 1

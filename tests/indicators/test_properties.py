@@ -14,6 +14,7 @@ from tests.indicators.harness import NAMES, bars_of, compute
 from tests.support.bars import random_bars
 from tests.support.shared import real_bars
 
+BOUNDED = [name for name in NAMES if not INDICATORS[name].configure().memory.unbounded]
 every_indicator = pytest.mark.parametrize("name", NAMES)
 
 
@@ -69,9 +70,7 @@ def test_removing_later_bars_changes_no_earlier_value(name, kind):
             assert_same(setup, compute(setup, bars.take(slice(end))), whole, slice(end))
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in NAMES if not INDICATORS[n].configure().memory.unbounded]
-)
+@pytest.mark.parametrize("name", BOUNDED)
 @pytest.mark.parametrize("kind", ["random", "coarse", "BTC", "PEPE"])
 def test_a_window_with_the_declared_memory_gives_the_whole_historys_values(name, kind):
     bars, rng = market(kind), random.Random(name + kind)
@@ -82,7 +81,27 @@ def test_a_window_with_the_declared_memory_gives_the_whole_historys_values(name,
             assert_same(setup, compute(setup, bars.take(rows)), whole, rows, skip=memory)
 
 
-SPARSE = {"pivot_high", "pivot_low", "hvn_lvn", "naked_poc"}
+# docs/indicators.md lists these.
+REMEMBER_A_HALT = ("ht_", "cvi", "dosc", "kalman_volume", "kc", "keltner", "kvo", "massi", "smi")
+
+
+@pytest.mark.parametrize("name", [name for name in BOUNDED if not name.startswith(REMEMBER_A_HALT)])
+def test_a_window_that_starts_in_a_halt_gives_the_whole_historys_values(name):
+    setup = INDICATORS[name].configure()
+    memory = setup.memory.to_load(HOUR)
+    bars = market("random").take(slice(2 * memory + 900))
+    halt = slice(500, 700 + memory)
+    columns = {column: values.copy() for column, values in bars.columns.items()}
+    for column in PRICE_COLUMNS:
+        columns[column][halt] = bars["close"][499]
+    bars = changed(bars, **columns)
+    whole = compute(setup, bars)
+    for start in (495, 510, 500 + memory):
+        rows = slice(start, None)
+        assert_same(setup, compute(setup, bars.take(rows)), whole, rows, skip=memory)
+
+
+SPARSE = {"fractal", "pivot_high", "pivot_low", "hvn_lvn", "naked_poc"}
 WAITS_FOR_AN_EVENT = {"pivot", "session_vp", "anchored_vwap", "bars_since", "value_when"}
 
 

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tapeline.core.interval import DAY, HOUR
 from tapeline.indicators import INDICATORS, Frame
-from tapeline.indicators.chart_names import chartgen_setup
+from tapeline.indicators.chart_names import CHART_NAMES, chartgen_setup, choose
+from tapeline.indicators.signals import signal_names, signal_script
+from tapeline.language import Catalogue, Inputs, compile_script, evaluate
 from tests.indicators.harness import bars_of, output, run
 from tests.support.bars import random_bars
 from tests.support.shared import real_bars
@@ -53,6 +55,31 @@ def test_each_of_chartgens_signals_fires_on_real_bars(name):
         signal = setup.indicator.synonyms.get(word, word)
         assert signal in setup.indicator.signals
         assert rows(found[signal]), signal
+
+
+def firings(name, signal):
+    script = compile_script(signal_script(choose(name), signal), Catalogue(), {})
+    return evaluate([script.events["signal"].fires], Inputs(BARS, HOUR))[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        one.name
+        for one in CHART_NAMES
+        if signal_names(one.indicator) and not (one.needs_script or one.name.startswith("cdl_"))
+    ],
+)
+def test_every_signal_is_a_script_that_fires(name):
+    for signal in {*signal_names(choose(name).setup.indicator)} - {"gold_buy"}:
+        assert rows(firings(name, signal)), signal
+
+
+def test_the_signals_of_plain_indicators():
+    line, trigger, _ = talib.MACD(BARS["close"])
+    rsi = talib.RSI(BARS["close"], 7)
+    assert late(firings("macd", "cross_up")) == where(crosses(line, trigger))
+    assert late(firings("rsi(7)", "oversold")) == where(lambda t: rsi[t] < 30 <= rsi[t - 1])
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -183,6 +210,12 @@ def test_a_candle_pattern_is_talibs(function):
     prices = {name: np.round(100 * BARS[name]) for name in ("open", "high", "low", "close")}
     found = output(function.lower(), bars_of(**prices))
     assert_array_equal(np.nan_to_num(found), getattr(talib, function)(*prices.values()))
+
+
+def test_a_doji_has_no_side_and_a_gravestone_is_bearish():
+    doji, gravestone = run("cdl_doji", BARS), run("cdl_gravestone_doji", BARS)
+    assert rows(doji["found"]) and not rows(doji["bullish"]) and not rows(doji["bearish"])
+    assert rows(gravestone["bearish"]) == rows(gravestone["found"]) != []
 
 
 def test_every_function_of_talib_is_here():

@@ -13,6 +13,7 @@ from tapeline.charts.layer import (
     Marks,
     PriceLevel,
     Profile,
+    Shape,
     marks_where,
 )
 from tapeline.core.series import PRICE_COLUMNS, Floats, Series
@@ -26,6 +27,8 @@ _TITLES = {
     "ema_stack": "EMA",
     "histvol": "HV",
     "williams_r": "Williams %R",
+    "stoch_rsi": "Stoch RSI",
+    "sqzmom": "Squeeze",
     "rsi_mfi_stoch": "RSI MFI Stoch",
     "wavetrend": "WaveTrend",
     "heikin_ashi": "Heikin-Ashi",
@@ -38,7 +41,9 @@ _TITLES = {
     "long_short": "Long/Short",
     "fear_greed": "Fear & Greed",
 }
+_ON_PRICES: dict[str, tuple[Shape, int]] = {"up": ("up", -1), "down": ("down", 1)}
 _LONGEST_ACRONYM = 5
+_SESSION_OPACITY = 0.3
 
 
 def indicator_layer(
@@ -60,12 +65,11 @@ def indicator_layer(
 
     def marks(dots: Dots) -> Marks:
         found = marks_where(dots.signal, drawn(dots.signal), drawn(dots.at), dots.color)
-        found = found._replace(size=dots.size, decorative=dots.decorative)
-        if not drawing.overlay or dots.color not in ("up", "down"):
+        found = found._replace(size=dots.size, decorative=dots.decorative, ago=dots.ago)
+        if not drawing.overlay:
             return found
-        if dots.color == "up":
-            return found._replace(shape="up", side=-1, in_legend=not drawing.lines)
-        return found._replace(shape="down", side=1, in_legend=not drawing.lines)
+        shape, side = _ON_PRICES.get(dots.color, ("diamond", -1))
+        return found._replace(shape=shape, side=side, in_legend=not drawing.lines)
 
     def links(one: Divergence) -> list[Link]:
         rows = np.flatnonzero(drawn(one.signal) == 1)
@@ -122,7 +126,14 @@ def _add_figure(layer: Layer, chosen: Chosen, figure: Figure, first_row: int) ->
         layer.levels.append(PriceLevel(price, label, colors.get(label, "blue")))
     for label, values in figure.lines:
         layer.curves.append(Curve(label, values[first_row:], colors.get(label, "blue"), "steps"))
-    if figure.bars:
+    if figure.bars and figure.bars[0].rows:
+        moved = (
+            bar._replace(rows=(bar.rows[0] - first_row, bar.rows[1] - first_row))
+            for bar in figure.bars
+            if bar.rows and bar.rows[1] >= first_row
+        )
+        layer.profile = Profile(tuple(moved), True, _SESSION_OPACITY, {})
+    elif figure.bars:
         params, usual = chosen.setup.params, chosen.setup.indicator.configure().params
         own = {
             role: params[name]
@@ -141,6 +152,8 @@ def _label(chosen: Chosen, drawing: Drawing) -> str:
     if [line.output for line in drawing.lines] == ["value"]:
         title = drawing.lines[0].label
     title = _TITLES.get(name, title)
+    if name == "vwap":  # Its bands are not drawn.
+        params = {"anchor": params["anchor"]}
     numbers = [x for x in params.values() if type(x) in (int, float)]
     lists_numbers = len(numbers) <= 3 and not chosen.setup.indicator.figure
     settings = [chosen.source] if chosen.source else []

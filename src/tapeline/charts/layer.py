@@ -51,6 +51,8 @@ class Marks(NamedTuple):
     size: Size = "medium"
     side: float | Floats = 0
     """1 sets them just above their heights and -1 just below; more sets them further off."""
+    ago: int = 0
+    """Drawn so many bars before their rows, on which they were confirmed."""
     decorative: bool = False
     in_legend: bool = False
     counted: bool = True

@@ -93,7 +93,11 @@ def _entry(layer: Layer, count: int, write: Format) -> Entry:
     title = layer.label.partition("(")[0].strip()
 
     def reading(label: str, value: str, color: str) -> Word:
-        name = "" if label in (title, layer.label) else label.removeprefix(f"{title} ")
+        name = (
+            ""
+            if label == layer.label or title.lower().endswith(label.lower())
+            else label.removeprefix(f"{title} ")
+        )
         return Word(f"{name}: {value}" if name else value, color)
 
     for curve in layer.curves:

@@ -150,14 +150,16 @@ class Plot:
 
     def _profile(self, profile: Profile) -> Iterator[Shape]:
         rect = self.rect
-        full = PROFILE_WIDTH * (rect.right - rect.left)
         for role in dict.fromkeys(bar.color for bar in profile.bars):
-            bars = np.array([bar[:4] for bar in profile.bars if bar.color == role])
-            price, height, share, offset = bars.T
-            near, far = full * offset, full * (offset + share)
-            left, right = (rect.left + near, rect.left + far)
-            if not profile.left:
-                left, right = rect.right - far, rect.right - near
+            bars = [bar for bar in profile.bars if bar.color == role]
+            price, height, share, offset = np.array([bar[:4] for bar in bars]).T
+            base, full = rect.left, PROFILE_WIDTH * (rect.right - rect.left)
+            if bars[0].rows:
+                first, last = np.array([bar.rows for bar in bars]).T
+                base, full = self.x(first - 0.5), 0.7 * self.x.pitch * (last + 1 - first)
+            elif not profile.left:
+                base, full = rect.right, -full
+            left, right = np.sort([base + full * offset, base + full * (offset + share)], axis=0)
             edges = left, self.y(price + height / 2) + 1, right, self.y(price - height / 2)
             color = self.theme(profile.colors.get(role, role))
             yield boxes("profile", edges, color, profile.opacity)
@@ -173,7 +175,7 @@ class Plot:
         radius = max(1.5, _RADII[marks.size] * self.font * (1 if self.x.merged == 1 else 0.65))
         if marks.shape != "circle":
             radius *= 1.2
-        x, y = self.x(marks.rows), self.y(marks.heights) - marks.side * 1.7 * radius
+        x, y = self.x(marks.rows - marks.ago), self.y(marks.heights) - marks.side * 1.7 * radius
         if self.x.merged > 1:
             x, y = np.unique(2 * np.rint(np.array([x, y]) / 2), axis=1)
         x, y = np.floor(x) + 0.5, np.floor(y) + 0.5

@@ -60,8 +60,8 @@ class _Painter:
     def boxes(self, shape: Boxes) -> None:
         edges = shape.edges.clip(self._clip[:2] * 2, self._clip[2:] * 2)
         if shape.opacity < 1:
-            for corners in edges[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2):
-                self._fill(corners, shape.color, shape.opacity)
+            corners = edges[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+            self._fill(Path.make_compound_path_from_polys(corners), shape.color, shape.opacity)
             return
         words, word = self._words, _word(shape.color)
         for left, top, right, bottom in edges.tolist():
@@ -74,7 +74,7 @@ class _Painter:
         self._pen.set_dashes(0, None)
 
     def area(self, shape: Area) -> None:
-        self._fill(shape.outline(), shape.color, shape.opacity)
+        self._fill(Path(shape.outline()), shape.color, shape.opacity)
 
     def markers(self, shape: Markers) -> None:
         self._set_line(shape.rim or shape.color, 1 if shape.rim else 0)
@@ -90,9 +90,9 @@ class _Painter:
         bottom = self._height - shape.middle - len(image) // 2
         self._agg.draw_image(self._pen, shape.left - lettering.OVERHANG, bottom, image)
 
-    def _fill(self, corners: NDArray[Any], color: str, opacity: float) -> None:
+    def _fill(self, outline: Path, color: str, opacity: float) -> None:
         self._pen.set_linewidth(0)
-        self._agg.draw_path(self._pen, Path(corners), self._from_top, _rgba(color, opacity))
+        self._agg.draw_path(self._pen, outline, self._from_top, _rgba(color, opacity))
 
     def _set_line(self, color: str, width: float) -> None:
         self._pen.set_foreground(_rgba(color), isRGBA=True)

@@ -9,6 +9,7 @@ from tapeline.charts.layer import Layer
 from tapeline.core.series import Floats, Series
 from tapeline.core.table import Later, Rows, Table, rounded, rounded_array
 from tapeline.core.times import iso
+from tapeline.indicators.drawing import ProfileBar
 
 PROFILE_WIDTH = 0.25
 """The share of the chart's width that a profile's fullest bin takes."""
@@ -51,13 +52,13 @@ def layer_summary(layer: Layer, bars: Series) -> dict[str, Any]:
     trends = [np.isfinite(one.rising).sum() for one in layer.curves if one.rising is not None]
     dots = sum(trends) + sum(len(one.rows) for one in layer.marks if one.decorative)
     said |= {"decorative_dots": int(dots), "fills_count": len(layer.bands)}
-    if layer.profile:
-        fullest = sorted(layer.profile.bars, key=lambda bar: -bar.share)[:_TOP_BINS]
+    if bins := _latest_bins(layer):
+        fullest = sorted(bins, key=lambda bar: -bar.share)[:_TOP_BINS]
         said["hbars_top"] = [
             {"y": rounded(bar.price), "weight": rounded(PROFILE_WIDTH * bar.share)}
             for bar in fullest
         ]
-        said["hbars_count"] = len(layer.profile.bars)
+        said["hbars_count"] = len(bins)
     said["divergences"] = _links(layer)
     return _present(said)
 
@@ -93,7 +94,7 @@ def layer_series(layer: Layer, bars: Series, rows: Rows) -> dict[str, Any]:
                 "offset": rounded(PROFILE_WIDTH * bar.offset),
                 "left": profile.left,
             }
-            for bar in profile.bars
+            for bar in _latest_bins(layer)
         ]
         said["hbars"] = Later(lambda: hbars)
     links = [one | {"t1": seconds(one["x1"]), "t2": seconds(one["x2"])} for one in _links(layer)]
@@ -119,6 +120,12 @@ def _common(layer: Layer, values: Callable[[Floats], dict[str, Any]]) -> dict[st
         "hlines": [{"y": y} for y in layer.guides]
         + [{"y": rounded(level.price), "label": level.label} for level in layer.levels],
     }
+
+
+def _latest_bins(layer: Layer) -> list[ProfileBar]:
+    """Of a profile for each session, the newest."""
+    bars = layer.profile.bars if layer.profile else ()
+    return [bar for bar in bars if bar.rows == bars[-1].rows]
 
 
 def _signals(layer: Layer) -> list[tuple[int, float | None, str]]:

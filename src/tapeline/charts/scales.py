@@ -48,13 +48,18 @@ class Scale(NamedTuple):
         count = max(1.5, abs(self.bottom - self.top) / spacing)
         if not self.log or self.high < 4 * self.low:
             count *= (self.low / self.high) ** 0.3 if self.log else 1
-            step = round_step((self.high - self.low) / count)
-            return [n * step for n in range(ceil(self.low / step), floor(self.high / step) + 1)]
+            ticks = self._multiples(count)
+            # One tick alone gives no scale.
+            return ticks if len(ticks) > 1 else [min(finer := self._multiples(10)), max(finer)]
         decade = count / log10(self.high / self.low)
         leads = (1, 1.5, 2, 3, 5, 7) if decade > 8 else (1, 2, 5) if decade > 2.6 else (1,)
         powers = range(floor(log10(self.low)), floor(log10(self.high)) + 1, ceil(1 / decade))
-        ticks = (lead * 10.0**power for power in powers for lead in leads)
+        ticks = [lead * 10.0**power for power in powers for lead in leads]
         return [tick for tick in ticks if self.low <= tick <= self.high]
+
+    def _multiples(self, most: float) -> list[float]:
+        step = round_step((self.high - self.low) / most)
+        return [n * step for n in range(ceil(self.low / step), floor(self.high / step) + 1)]
 
 
 def round_step(least: float) -> float:

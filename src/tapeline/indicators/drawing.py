@@ -52,6 +52,8 @@ class Dots(NamedTuple):
     decorative: bool = False
     """It shows a state on most bars, and is not listed among the signals."""
     size: Size = "medium"
+    ago: int = 0
+    """Drawn on the swing that the signal confirms, so many bars earlier."""
 
 
 class Divergence(NamedTuple):
@@ -89,6 +91,8 @@ class ProfileBar(NamedTuple):
     offset: float
     """Where it starts, in the same unit: a bin's falling volume follows its rising volume."""
     color: Color
+    rows: tuple[int, int] | None = None
+    """The first and last bar of its session, across which it lies; None puts it at the side."""
 
 
 class Level(NamedTuple):

@@ -109,6 +109,11 @@ class Setup:
         drawing = self.indicator.drawing
         return drawing if isinstance(drawing, Drawing) else drawing(*self._arguments)
 
+    @property
+    def is_only_a_figure(self) -> bool:
+        """A chart then has no need of its value on each bar."""
+        return self.indicator.figure is not None and not self.drawing.lines
+
     @np.errstate(all="ignore")
     def figure(self, frame: Frame) -> Figure:
         draw = self.indicator.figure

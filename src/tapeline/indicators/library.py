@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tapeline.core.series import Floats
-from tapeline.indicators.drawing import Drawing, Line
+from tapeline.indicators.drawing import Drawing, Fill, Histogram, Line
 from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import Indicator, Input
 from tapeline.indicators.memory import Memory, exponential, wilder, window
@@ -15,6 +15,19 @@ from tapeline.indicators.rolling import denoised, is_flat
 
 Unit = Literal["price", "difference", "ratio", "other"]
 """A price is drawn over the bars. A difference of prices, or a ratio, can be exactly zero."""
+
+_HISTOGRAMS = {"ao", "ac", "gator", "dosc", "bop"}
+_LEVELS: dict[str, tuple[float, ...]] = {
+    **dict.fromkeys(("stochf", "kdj", "rvi", "rvir"), (20, 80)),
+    **dict.fromkeys(("ultosc", "imi", "crsi"), (30, 70)),
+    **dict.fromkeys(("chop", "choptr"), (38.2, 61.8)),
+    **dict.fromkeys(("mom", "aroonosc", "efi", "emv", "kvo", "linearreg_slope", "si"), (0,)),
+    "stc": (25, 75),
+    "smi": (-40, 0, 40),
+    "percentb": (0, 1),
+    "rvol": (1,),
+    "avgdev": (),
+}
 
 
 class Average(NamedTuple):
@@ -51,6 +64,7 @@ def declare(
     outputs: str = "value",
     flat: Callable[..., int] | None = None,
     function: Callable[..., Any] | None = None,
+    drawing: Drawing | None = None,
 ) -> None:
     """The first name is TA-Lib's, whose order the parameters follow, unless `function` is given.
 
@@ -80,11 +94,20 @@ def declare(
         params=params,
         outputs=tuple(labels),
         memory=memory,
-        drawing=Drawing(
-            overlay=unit == "price",
-            lines=tuple(Line(x, name.upper() if x == "value" else x.title()) for x in labels),
-        ),
+        drawing=drawing or _usual_drawing(name, labels, unit),
     )(compute)
+
+
+def _usual_drawing(name: str, outputs: list[str], unit: Unit) -> Drawing:
+    labels = {x: name.upper() if x == "value" else x.replace("_", " ").title() for x in outputs}
+    columns = [x for x in outputs if x == "histogram" or name in _HISTOGRAMS]
+    return Drawing(
+        overlay=unit == "price",
+        lines=tuple(Line(x, labels[x]) for x in outputs if x not in columns),
+        fills=(Fill("upper", "lower"),) if "middle" in outputs else (),
+        histograms=tuple(Histogram(x, labels[x]) for x in columns),
+        levels=_LEVELS.get(name, (0,) if unit in ("difference", "ratio") else ()),
+    )
 
 
 def _cleaned(values: Floats, undefined: Any, scale: Any) -> Floats:

@@ -9,6 +9,7 @@ from tapeline.indicators.gaps import around_gaps
 
 _ROUNDING = 1e-13
 _DRIFT = 1e-11
+STALL_PERIODS = 8
 
 
 def shifted(values: Floats, bars: int = 1) -> Floats:
@@ -99,6 +100,19 @@ def lowest(values: Floats, period: int) -> Floats:
 def is_flat(high: Floats, low: Floats, period: int) -> Flags:
     flat: Flags = difference(highest(high, period), lowest(low, period)) == 0
     return flat
+
+
+def is_stalled(source: Floats, bars: int) -> Flags | None:
+    """Where a value has never moved, or not for so many bars; None if that is nowhere.
+
+    A ratio of two decaying averages would rest there on bars that a warm-up does not load. So it
+    is unknown after `STALL_PERIODS` of its periods.
+    """
+    is_still = source[1:] == source[:-1]
+    if len(source) > 1 and not is_still[0] and np.count_nonzero(is_still) < bars:
+        return None
+    moved = latest_row(np.append(False, ~is_still)[: len(source)])
+    return (moved < 0) | (np.arange(len(source)) - moved >= bars)
 
 
 def stdev(values: Floats, period: int) -> Floats:

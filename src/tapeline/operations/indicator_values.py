@@ -92,7 +92,7 @@ async def indicator_layers(call: Call, warm: Warm, chosen: Sequence[Chosen]) -> 
     def layer(one: Chosen) -> Layer:
         one = one.spanning(len(frame.bars) - warm.first_row)
         setup = one.setup
-        results = {} if setup.indicator.figure else _outputs(setup, frame, warm, one.source)
+        results = {} if setup.is_only_a_figure else _outputs(setup, frame, warm, one.source)
         made = indicator_layer(one, frame, results, warm.first_row)
         for path in setup.indicator.fields:
             add_provenance(made, fields[path].provenance, warm.provenance())

@@ -5,7 +5,7 @@ import numpy as np
 from tapeline.core.series import Flags, Floats
 from tapeline.indicators.catalogue.volatility import STD
 from tapeline.indicators.catalogue.windows import CONDITION
-from tapeline.indicators.drawing import Drawing, Fill, Line, lines, overlay
+from tapeline.indicators.drawing import Color, Drawing, Fill, Line, lines, overlay
 from tapeline.indicators.engines import kernel
 from tapeline.indicators.frame import Timeline
 from tapeline.indicators.indicator import HLC3, OHLC, Indicator
@@ -15,6 +15,7 @@ from tapeline.indicators.rolling import taken
 
 _VWAP_OUTPUTS = ("value", "upper", "lower")
 _LEVELS = ("pivot", "r1", "s1", "r2", "s2", "r3", "s3", "r4", "s4")
+_COLORS: dict[str, Color] = {"p": "gold", "r": "pink", "s": "blue"}
 
 
 @kernel
@@ -118,7 +119,7 @@ def _pivot_levels(
     outputs=_LEVELS,
     memory=lambda anchor, _: sessions(anchor, 2),
     drawing=Drawing(
-        overlay=True, lines=tuple(Line(name, name.title(), style="steps") for name in _LEVELS[:5])
+        overlay=True, lines=tuple(Line(x, x.title(), _COLORS[x[0]], "steps") for x in _LEVELS[:5])
     ),
     timed=True,
 )

@@ -29,9 +29,10 @@ _PATTERNS = """
 _PENETRATIONS = {"dark_cloud_cover": 0.5, "mat_hold": 0.5, "abandoned_baby": 0.3} | {
     f"{time}{doji}_star": 0.3 for time in ("morning", "evening") for doji in ("", "_doji")
 }
-_DRAWING = Drawing(
-    overlay=True, dots=(Dots("bullish", "low", "up"), Dots("bearish", "high", "down"))
-)
+# TA-Lib gives these +100 whatever they portend.
+_SIDES = {"doji": 0, "long_legged_doji": 0, "rickshaw_man": 0, "gravestone_doji": -1}
+_DIRECTED = Dots("bullish", "low", "up"), Dots("bearish", "high", "down")
+_UNDIRECTED = (Dots("found", "low", "gold"),)
 
 
 def _shortened(prices: Floats) -> Floats:
@@ -42,16 +43,16 @@ def _shortened(prices: Floats) -> Floats:
     return (np.ascontiguousarray(prices).view(np.int64) & -(1 << 21)).view(np.float64)
 
 
-def _find(function: str, lookback: int, *given: Floats) -> tuple[Floats, ...]:
+def _find(function: str, lookback: int, way: int, *given: Floats) -> tuple[Floats, ...]:
     value = getattr(ta, function)(*map(_shortened, given[:4]), *given[4:]).astype(float)
     value[:lookback] = np.nan
     side = np.sign(value)
-    return value, np.abs(side), np.maximum(side, 0), np.maximum(-side, 0)
+    return value, np.abs(side), np.maximum(way * side, 0), np.maximum(-way * side, 0)
 
 
 def _register(name: str, lookback: int) -> None:
     function = "cdl" + name.replace("_", "")
-    penetration = _PENETRATIONS.get(name)
+    penetration, way = _PENETRATIONS.get(name), _SIDES.get(name, 1)
     Indicator(
         f"cdl_{name}",
         f"Candle pattern: {name.replace('_', ' ')}",
@@ -60,8 +61,8 @@ def _register(name: str, lookback: int) -> None:
         params=(number("penetration", penetration, 0, 10),) if penetration else (),
         signals=("found", "bullish", "bearish"),
         memory=Memory(lookback, lookback),
-        drawing=_DRAWING,
-    )(partial(_find, function.upper(), lookback))
+        drawing=Drawing(overlay=True, dots=_DIRECTED if way else _UNDIRECTED),
+    )(partial(_find, function.upper(), lookback, way))
 
 
 _words = _PATTERNS.split()

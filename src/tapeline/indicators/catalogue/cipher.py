@@ -11,7 +11,7 @@ from tapeline.indicators.indicator import HLC3, OHLC, Indicator
 from tapeline.indicators.logic import above, at_least, at_most, below, crossings
 from tapeline.indicators.memory import Memory, exponential, lag, window
 from tapeline.indicators.params import choice, flag, number, whole
-from tapeline.indicators.rolling import difference, ema, ratio, shifted, sma, taken
+from tapeline.indicators.rolling import denoised, difference, ema, shifted, sma, taken
 
 _ZONE = 53
 _PIVOT_AGO = 2
@@ -26,7 +26,8 @@ def _wave_memory(channel: int, average: int) -> Memory:
 
 def _waves(source: Floats, channel: int, average: int) -> tuple[Floats, Floats]:
     distance = difference(source, ema(source, channel))
-    fast = ema(ratio(distance, 0.015 * ema(np.abs(distance), channel)), average)
+    spread = 0.015 * ema(np.abs(distance), channel)
+    fast = denoised(ema(np.where(spread == 0, 0, distance / spread), average), 100)
     return fast, sma(fast, 3)
 
 

@@ -67,7 +67,7 @@ def kalman_volume(
 ) -> tuple[Floats, ...]:
     signed = (2 * above(close, shifted(close, 2)) - 1) * volume
     zone = ratio(_hull(signed, length), _hull(volume, length))
-    value = _filtered(ratio(zone, stdev(zone, _SCALE_BARS)), gain)
+    value = _filtered(ratio(zone, denoised(stdev(zone, _SCALE_BARS), 1e4)), gain)
     signal, previous = sma(value, signal_length), shifted(value)
     histogram = ratio(signed, 10 * stdev(volume, _SCALE_BARS))
     histogram[np.abs(histogram) > 0.8] = 0

@@ -6,7 +6,7 @@ from tapeline.core.series import Floats
 from tapeline.indicators.catalogue.library_overlays import JAWS, alligator, jaws_memory
 from tapeline.indicators.catalogue.momentum import rsi_memory, stoch
 from tapeline.indicators.catalogue.trend import adx, directional_movement
-from tapeline.indicators.catalogue.windows import change, pivot_high, pivot_low
+from tapeline.indicators.catalogue.windows import change
 from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import CLOSE, HL, HLC, OHLC
 from tapeline.indicators.library import average, average_type, declare
@@ -174,8 +174,4 @@ declare("er efficiency_ratio", "Kaufman's efficiency ratio", CLOSE, "other", lag
         flat=_one_more)
 declare("cti", "Correlation trend indicator", CLOSE, "ratio", window,
         period(20, 2, MAX_SCANNED_PERIOD), flat=_same)
-declare("fractal", "Williams fractals: 1 on the bar that confirms one", HL, "other",
-        lambda left, right: lag(left + right), whole("left", 2), whole("right", 2),
-        outputs="high low", function=lambda high, low, left, right:
-            (pivot_high(high, left, right)[1], pivot_low(low, left, right)[1]))
 # fmt: on

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tapeline.core.series import Floats
+from tapeline.indicators.drawing import Drawing, Line
 from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import CLOSE, HL, HLC, OHLC, Input
 from tapeline.indicators.library import AVERAGES, average, average_type, declare
@@ -108,7 +109,8 @@ declare("sarext", "TA-Lib's extended parabolic SAR; negative while short", HL, "
 declare("zigzag", "The current swing's extreme so far, its direction and age; never redrawn",
         HL, "other", lambda _, bars: lag(bars) + UNBOUNDED,
         number("percent", 5, 0.001, 100), whole("min_bars", 1),
-        outputs="value trend bars_ago", function=_zigzag)
+        outputs="value trend bars_ago", function=_zigzag,
+        drawing=Drawing(overlay=True, lines=(Line("value", "ZigZag", style="steps"),)))
 
 declare("ssf", "Ehlers' SuperSmoother", CLOSE, "price",
         lambda n: window(n) + _filter_memory(n), period(10, 2))

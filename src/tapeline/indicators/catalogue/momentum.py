@@ -8,7 +8,17 @@ from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import CLOSE, HLC, HLC3, Indicator
 from tapeline.indicators.memory import Memory, exponential, lag, wilder, window
 from tapeline.indicators.params import MAX_SCANNED_PERIOD, period, whole
-from tapeline.indicators.rolling import difference, ema, ratio, shifted, sma, stochastic, total
+from tapeline.indicators.rolling import (
+    STALL_PERIODS,
+    difference,
+    ema,
+    is_stalled,
+    ratio,
+    shifted,
+    sma,
+    stochastic,
+    total,
+)
 
 PERCENT = (0, 100)
 
@@ -27,9 +37,8 @@ def rsi_memory(period: int) -> Memory:
 )
 def rsi(source: Floats, period: int) -> Floats:
     result: Floats = ta.RSI(source, period)
-    if len(source) > period and source[0] == source[period]:
-        # Undefined until the first move.
-        result[: (source != source[0]).argmax() or len(source)] = np.nan
+    if (stalled := is_stalled(source, STALL_PERIODS * period)) is not None:
+        result[stalled] = np.nan
     return result
 
 
@@ -158,4 +167,9 @@ def cmo(source: Floats, period: int) -> Floats:
 def tsi(source: Floats, short: int, long: int, signal: int) -> tuple[Floats, Floats]:
     move = source - shifted(source)
     value = 100 * ratio(ema(ema(move, long), short), ema(ema(np.abs(move), long), short))
-    return value, ema(value, signal)
+    stalled = is_stalled(source, STALL_PERIODS * max(short, long) // 2)
+    if stalled is None:
+        return value, ema(value, signal)
+    value[short + long - 1 :][stalled[short + long - 1 :]] = 0
+    trigger = ema(value, signal)
+    return np.where(stalled, np.nan, value), np.where(stalled, np.nan, trigger)

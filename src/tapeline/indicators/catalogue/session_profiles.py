@@ -6,7 +6,7 @@ import numpy as np
 
 from tapeline.core.series import Flags, Floats
 from tapeline.indicators.catalogue.window_profiles import LEVELS, bins, readings
-from tapeline.indicators.drawing import Drawing, Figure, Line
+from tapeline.indicators.drawing import Drawing, Figure, Line, ProfileBar
 from tapeline.indicators.engines import kernel
 from tapeline.indicators.frame import Frame, Timeline
 from tapeline.indicators.gaps import known_rows, spread
@@ -18,10 +18,20 @@ from tapeline.indicators.profiles import Profiles, Rows, profiles
 from tapeline.indicators.rolling import latest_row, taken
 
 _SESSION = (bins(24), anchor("session", "anchor"), whole("bars_per_session", None))
+_SESSIONS_DRAWN = 40
 
 
 def _memory(session: str, bars_per_session: int | None, count: int) -> Memory:
     return Memory(0, bars_per_session * count) if bars_per_session else sessions(session, count)
+
+
+def _opens(timeline: Timeline, session: str, bars_per_session: int | None) -> Flags:
+    if not bars_per_session:
+        return timeline.opens(session)
+    # Counted on the clock, so that the sessions do not move with the first bar loaded.
+    numbers = timeline.time // (bars_per_session * timeline.interval.ms)
+    opens: Flags = np.diff(numbers, prepend=numbers[0] - 1) != 0
+    return opens
 
 
 class _Developing(NamedTuple):
@@ -40,15 +50,43 @@ def _developing(
     session: str,
     bars_per_session: int | None,
 ) -> _Developing:
-    if bars_per_session:
-        # Counted on the clock, so that the sessions do not move with the first bar loaded.
-        numbers = timeline.time // (bars_per_session * timeline.interval.ms)
-        opens = np.diff(numbers, prepend=numbers[0] - 1) != 0
-    else:
-        opens = timeline.opens(session)
+    opens = _opens(timeline, session, bars_per_session)
     starts = latest_row(opens)
     parts = profiles(high, low, volume, starts, np.arange(len(high)), bins)
     return _Developing(readings(parts, Profiles.value_area), opens, starts)
+
+
+def _session_drawing(*params: object) -> Drawing:
+    levels = LEVELS if params[-1] else LEVELS[:1]
+    developing = (Line(x, x.upper(), "gold" if x == "poc" else "blue", "steps") for x in levels)
+    previous = Line("previous_poc", "Previous POC", "purple", "steps")
+    return Drawing(overlay=True, lines=(*developing, previous))
+
+
+def _session_figure(
+    frame: Frame, bins: int, session: str, bars_per_session: int | None, _show_value_area: bool
+) -> Figure:
+    """The latest sessions' profiles, each across its own bars."""
+    columns = [frame.bars[name] for name in (*HL, "volume")]
+    rows = np.arange(len(frame.bars))[known_rows(columns)]
+    if not len(rows):
+        return Figure()
+    timeline = Timeline(frame.bars.time[rows], frame.interval, frame.calendar)
+    starts = np.flatnonzero(_opens(timeline, session, bars_per_session))[-_SESSIONS_DRAWN:]
+    ends = np.append(starts[1:], len(rows)) - 1
+    high, low, volume = (values[rows] for values in columns)
+    [each] = profiles(high, low, volume, starts, ends, bins)
+    shares = each.weights / each.weights.max(axis=1, keepdims=True)
+    spans = zip(rows[starts].tolist(), rows[ends].tolist(), strict=True)
+    sessions = zip(spans, each.centres().tolist(), each.bin_height, shares.tolist(), strict=True)
+    return Figure(
+        tuple(
+            ProfileBar(price, height, share, 0, "neutral", span)
+            for span, prices, height, row in sessions
+            for price, share in zip(prices, row, strict=True)
+            if share > 0
+        )
+    )
 
 
 @Indicator(
@@ -59,14 +97,8 @@ def _developing(
     params=(*_SESSION, flag("show_value_area", True)),
     outputs=(*LEVELS, *(f"previous_{name}" for name in LEVELS)),
     memory=lambda _, session, bars_per_session, __: _memory(session, bars_per_session, 2),
-    drawing=lambda *params: Drawing(
-        overlay=True,
-        lines=tuple(
-            Line(output + name, label + name.upper(), style="steps")
-            for output, label in (("", ""), ("previous_", "Previous "))
-            for name in LEVELS[: 3 if params[-1] else 1]
-        ),
-    ),
+    drawing=_session_drawing,
+    figure=_session_figure,
     timed=True,
 )
 def session_vp(

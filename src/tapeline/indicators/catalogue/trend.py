@@ -10,7 +10,7 @@ from tapeline.indicators.indicator import HLC, OHLC, Indicator
 from tapeline.indicators.logic import TIE, at_least, order, turns_true
 from tapeline.indicators.memory import UNBOUNDED, decay, lag, wilder, window
 from tapeline.indicators.params import number, period, whole
-from tapeline.indicators.rolling import ratio, rma, shifted, true_range
+from tapeline.indicators.rolling import STALL_PERIODS, is_stalled, ratio, rma, shifted, true_range
 
 TREND_SIGNALS = ("up", "down", "flip_up", "flip_down")
 
@@ -57,7 +57,12 @@ def adx(
     scale = rma(ranges, period) / 100
     plus, minus = (ratio(rma(move, period), scale) for move in directional_movement(high, low))
     dx = 100 * ratio(np.abs(plus - minus), plus + minus)
-    return rma(dx, smoothing or period), plus, minus, dx
+    stalled = is_stalled(high + low, STALL_PERIODS * period)
+    if stalled is None:
+        return rma(dx, smoothing or period), plus, minus, dx
+    dx[period:][stalled[period:]] = 0
+    results = rma(dx, smoothing or period), plus, minus, dx
+    return tuple(np.where(stalled, np.nan, values) for values in results)
 
 
 def _ichimoku_drawing(_tenkan: int, kijun: int, _senkou: int, shift: int | None) -> Drawing:
@@ -188,7 +193,15 @@ def supertrend(
     signals=TREND_SIGNALS,
     # A tie between open and close is judged to 1e-9, so the seed must weigh far less.
     memory=decay(0.5) + decay(0.5) + lag(1),
-    drawing=trend_drawing(Line("close", "HA Close", style="dots"), "small")._replace(candles=True),
+    drawing=Drawing(
+        overlay=True,
+        lines=(Line("close", "HA Close", style="dots", by_trend=True),),
+        dots=(
+            Dots("flip_up", "low", "up", size="small"),
+            Dots("flip_down", "high", "down", size="small"),
+        ),
+        candles=True,
+    ),
 )
 def heikin_ashi(*prices: Floats) -> tuple[Floats, ...]:
     opens, high, low, close = ta.HA(*prices)

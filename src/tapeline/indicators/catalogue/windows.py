@@ -6,7 +6,7 @@ from tapeline.core.series import Floats
 from tapeline.indicators import rolling
 from tapeline.indicators.drawing import Dots, Drawing, overlay, pane
 from tapeline.indicators.engines import kernel
-from tapeline.indicators.indicator import CLOSE, Indicator, Input
+from tapeline.indicators.indicator import CLOSE, HL, Indicator, Input
 from tapeline.indicators.logic import TIE, above, at_least, below, crossings, known_as, turns_true
 from tapeline.indicators.memory import UNBOUNDED, lag, window
 from tapeline.indicators.params import period, whole
@@ -114,7 +114,7 @@ Indicator(
     inputs=CLOSE,
     params=(period(1),),
     memory=lag,
-    drawing=pane("Change", 0),
+    drawing=pane("Relative change", 0),
     sees_gaps=True,
 )(lambda source, period: ratio(change(source, period), shifted(source, period)))
 
@@ -128,7 +128,7 @@ def _run(name: str, description: str) -> Indicator:
         outputs=(),
         signals=("value",),
         memory=lag,
-        drawing=Drawing(overlay=True, dots=(Dots("value", "close", "gold"),)),
+        drawing=Drawing(overlay=True, dots=(Dots("value", "low", "gold", size="small"),)),
     )
 
 
@@ -222,7 +222,10 @@ def _pivot(kind: str, inputs: tuple[Input, ...]) -> Indicator:
         params=(whole("left", 5), whole("right", 5)),
         signals=("found",),
         memory=lambda left, right: lag(left + right),
-        drawing=Drawing(overlay=True, dots=(Dots("found", "value", "neutral"),)),
+        drawing=lambda _, right: Drawing(
+            overlay=True,
+            dots=(Dots("found", "value", "down" if kind == "high" else "up", ago=right),),
+        ),
     )
 
 
@@ -239,3 +242,24 @@ def pivot_high(source: Floats, left: int, right: int) -> tuple[Floats, Floats]:
 def pivot_low(source: Floats, left: int, right: int) -> tuple[Floats, Floats]:
     trough, found = pivot_high(-source, left, right)
     return -trough, found
+
+
+@Indicator(
+    "fractal",
+    "Williams fractals, on the bar that confirms one",
+    columns=HL,
+    params=(whole("left", 2), whole("right", 2)),
+    outputs=("swing_high", "swing_low"),
+    signals=("high", "low"),
+    memory=lambda left, right: lag(left + right),
+    drawing=lambda _, right: Drawing(
+        overlay=True,
+        dots=(
+            Dots("high", "swing_high", "down", ago=right),
+            Dots("low", "swing_low", "up", ago=right),
+        ),
+    ),
+)
+def fractal(high: Floats, low: Floats, left: int, right: int) -> tuple[Floats, ...]:
+    (peak, is_high), (trough, is_low) = pivot_high(high, left, right), pivot_low(low, left, right)
+    return peak, trough, is_high, is_low

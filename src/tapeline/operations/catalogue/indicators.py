@@ -11,6 +11,7 @@ from tapeline.core.errors import Problem, nearest
 from tapeline.core.interval import Interval
 from tapeline.indicators import Param
 from tapeline.indicators.chart_names import CHART_NAMES, ChartName, Chosen, choose_all
+from tapeline.indicators.signals import signal_names
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Paged, Symbol, Timeframe, checked
 from tapeline.operations.indicator_values import (
@@ -115,7 +116,7 @@ def _matching(query: str) -> list[ChartName]:
     name = "_".join(words)
 
     def text(one: ChartName) -> str:
-        parts = (one.name, *one.aliases, one.indicator.description, *one.indicator.signals)
+        parts = (one.name, *one.aliases, one.indicator.description, *signal_names(one.indicator))
         return " ".join(("", *parts, *one.indicator.synonyms)).lower().replace("_", " ")
 
     found = [one for one in CHART_NAMES if all(word in text(one) for word in words)]
@@ -147,7 +148,7 @@ def _entry(one: ChartName) -> dict[str, Any]:
         "aliases": one.aliases,
         "configurable_params": [*map(_parameter, one.params)],
         "outputs": indicator.outputs,
-        "signals": indicator.signals,
+        "signals": signal_names(indicator),
         "script": f"{indicator.name}({', '.join(arguments)})",
     }
     return {key: value for key, value in entry.items() if value not in ((), [])}

@@ -103,6 +103,7 @@ def check_subject(call: Call, subject: Subject) -> None:
     """What can be refused before anything is fetched."""
     panes = sum(not one.setup.drawing.overlay for one in subject.indicators)
     check_pane_count(panes + len(subject.fields))
+    call.caller.plan.check_family("price_volume")
     needs = subject.script.script.needs if subject.script else Needs()
     check_plan(call.caller.plan, needs, subject.interval, subject.window, call.now_ms())
     indicator_values.check_families(call, subject.indicators, subject.fields)
