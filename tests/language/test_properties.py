@@ -35,8 +35,9 @@ def test_removing_later_bars_changes_no_earlier_value(market):
     assert known > 0.8 * len(SEEDS)
 
 
-@pytest.mark.parametrize("rows", [1, 3])
-def test_the_latest_rows_of_many_markets_are_those_of_each_whole_series(rows):
+@pytest.mark.parametrize(("rows", "cells"), [(1, 10**7), (3, 400)])
+def test_the_latest_rows_of_many_markets_are_those_of_each_whole_series(rows, cells, monkeypatch):
+    monkeypatch.setattr("tapeline.language.latest._MOST_CELLS", cells)
     markets = [
         random_bars(400, seed=count).last(count) for count in (0, 1, 2, 5, 19, 300, 350, 400)
     ]

@@ -4,9 +4,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tapeline.core.errors import TapelineError
 from tapeline.core.series import Series
 from tapeline.core.times import HOUR_MS
+from tapeline.fields.history import script_fields
+from tapeline.language import Catalogue, compile_script
 from tapeline.market.symbols import Symbols
 from tapeline.research.loader import Loader, Window
-from tapeline.research.scripts import Scripts
+from tapeline.research.scripts import Scripts, field_shapes
 from tests.support.bars import ms, random_bars
 from tests.support.scripts import HOUR, values_of
 
@@ -130,3 +132,16 @@ def test_a_field_has_the_value_that_it_had_when_the_bar_closed(demo, source):
     later, then = demo.run(run)
     assert len(set(later)) > 2
     assert_allclose(later, then, equal_nan=False)
+
+
+def test_every_column_of_every_field_can_be_written_in_a_script():
+    shapes = field_shapes()
+    for name, shape in shapes.items():
+        field = (
+            f'{name}("{script_fields()[name].example_arguments(history=True)["series"]}")'
+            if shape.check_key
+            else name
+        )
+        for column in shape.columns:
+            script = compile_script(f"x = {field}.{column}\nx", Catalogue(shapes))
+            assert script.plots["x"].values.step.column == column

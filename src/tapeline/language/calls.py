@@ -195,13 +195,21 @@ def _field(checker: "Checker", name: str, args: list[Value]) -> Record:
         key = text(args[0], f"The argument of `{name}`").upper()
         if fix := shape.check_key(key):
             raise Mistake("bad_argument", f"`{name}` has no {quoted(key)}.", fix)
-    ref = FieldRef(name, key)
+    return _columns(FieldRef(name, key), shape.columns, "")
 
-    def get(column: str) -> Node | None:
-        return node(FieldColumn(ref, column)) if column in shape.columns else None
 
-    mains = shape.columns if len(shape.columns) == 1 else {"value", name} & set(shape.columns)
-    return Record(name, shape.columns, get, min(mains, default=None))
+def _columns(ref: FieldRef, columns: Sequence[str], prefix: str) -> Record:
+    """Those that start with the prefix. A dot in a column's name reads like any other."""
+    names = [each.removeprefix(prefix) for each in columns if each.startswith(prefix)]
+
+    def get(name: str) -> Value:
+        if name in names:
+            return node(FieldColumn(ref, prefix + name))
+        is_group = any(each.startswith(f"{name}.") for each in names)
+        return _columns(ref, columns, f"{prefix}{name}.") if is_group else None
+
+    mains = names if len(names) == 1 else {"value", ref.name} & set(names)
+    return Record(f"{ref.name}.{prefix}".rstrip("."), names, get, min(mains, default=None))
 
 
 def _usage(name: str) -> str:

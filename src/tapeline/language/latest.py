@@ -18,6 +18,8 @@ from tapeline.language.tails import is_plain, plain_tails
 
 _CROSSINGS = ("crossover", "crossunder", "cross")
 _MOST_LAG = 16
+_MOST_CELLS = 8_000_000
+"""Values held at once. More markets than that allows are done in turns."""
 
 
 class Latest:
@@ -42,6 +44,9 @@ class Latest:
         result = np.empty((len(self.roots), len(markets), self.rows))
         if not result.size:
             return result
+        if len(markets) > 1 and len(self._above) * len(markets) * span > _MOST_CELLS:
+            halves = markets[: len(markets) // 2], markets[len(markets) // 2 :]
+            return np.concatenate([self.run(half, budget) for half in halves], axis=1)
         plain, is_whole = plain_tails(self._plain, markets, span, budget)
         rest = np.full((len(self._rest.roots), len(markets), span), np.nan)
         for index in np.flatnonzero(is_whole).tolist() if self._rest.roots else ():
