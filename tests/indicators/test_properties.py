@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tapeline.core.interval import HOUR
 from tapeline.core.series import PRICE_COLUMNS, Series
 from tapeline.indicators import INDICATORS, SOURCES
+from tapeline.indicators.engines import LONG
 from tests.indicators.harness import NAMES, bars_of, compute
 from tests.support.bars import random_bars
 from tests.support.shared import real_bars
@@ -182,3 +183,13 @@ def test_a_declaration_names_only_what_exists(name):
     assert len(results) == len(indicator.outputs) + len(indicator.signals)
     for param in indicator.params:
         assert param.default is None or param.read(param.default) == param.default
+
+
+@pytest.mark.parametrize("name", ["sma", "sum", "crossover", "crossunder", "cross"])
+def test_long_inputs_take_another_path_to_the_very_same_values(name):
+    bars = random_bars(4 * LONG + 7)
+    bars["close"][[5, 900]], bars["close"][300:400] = np.nan, bars["open"][300:400] * (1 + 1e-12)
+    setup, rows = INDICATORS[name].configure(), slice(LONG - 1)
+    whole = compute(setup, bars)["value"]
+    assert_array_equal(whole[rows], compute(setup, bars.take(rows))["value"])
+    assert_allclose(whole[-50:], compute(setup, bars.last(100))["value"][-50:], rtol=1e-13)

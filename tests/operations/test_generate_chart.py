@@ -32,14 +32,6 @@ def market(server, exchange):
     return server
 
 
-@pytest.fixture
-def scenes(monkeypatch):
-    """Each scene that the server paints."""
-    painted, paint = [], png.paint
-    monkeypatch.setattr(png, "paint", lambda scene: painted.append(scene) or paint(scene))
-    return painted
-
-
 def size(image):
     return Image.open(io.BytesIO(image)).size
 

@@ -61,11 +61,15 @@ class Chart:
         for font in range(look.font, _SMALLEST_FONT - 1, -1):
             if scene := _Layout(self, look, font, panes, write).scene():
                 return scene
-        raise TapelineError(
-            "too_large",
-            f"This chart does not fit in {look.width} by {look.height} pixels. "
-            "Make it larger, or draw fewer indicators.",
-        )
+        raise does_not_fit(look)
+
+
+def does_not_fit(look: Look) -> TapelineError:
+    return TapelineError(
+        "too_large",
+        f"This chart does not fit in {look.width} by {look.height} pixels. "
+        "Make it larger, or draw less on it.",
+    )
 
 
 def check_pane_count(count: int) -> None:
@@ -135,11 +139,7 @@ class _Layout:
             frame += self._value_axis(plot, values, tags if is_prices else [])
             frame.append(boxes("border", (0, bottom, look.width, bottom), self._theme("border")))
             shapes = scene.group(plot.rect)
-            grid, grid_y = self._theme("grid"), scale(np.array([*values], float))
-            shapes += (
-                boxes("grid", (grid_x, top, grid_x + 1, bottom), grid),
-                boxes("grid", (0, grid_y, right, grid_y), grid),
-            )
+            shapes += plot.grid(grid_x, scale(np.array([*values], float)))
             shapes += self._contents(plot, pane, tags[0] if is_prices else None)
         return scene
 

@@ -94,6 +94,8 @@ class Layer:
     columns: list[Columns] = field(default_factory=list)
     marks: list[Marks] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
+    trails: list[Link] = field(default_factory=list)
+    """Links that are not divergences, and so are left out of the JSON."""
     levels: list[PriceLevel] = field(default_factory=list)
     guides: tuple[float, ...] = ()
     y_range: tuple[float, float] | None = None
@@ -102,6 +104,7 @@ class Layer:
     """Drawn in place of the bars."""
     in_view: bool = False
     """The scale makes room for all of it, however far it is from the prices."""
+    tall: bool = False
     note: str = ""
     """A caveat, shown beside the label."""
     facts: dict[str, Any] = field(default_factory=dict)

@@ -50,7 +50,7 @@ def own_pane(layer: Layer, count: int) -> Pane:
     is_near = np.abs(guides - (low + high) / 2) <= 3 * (high - low)
     low, high = extent([np.array([low, high]), guides[is_near]])
     entry = _entry(layer, count, value_format(low, high))
-    return Pane([layer], low, high, [entry], 1.4 if len(layer.curves) > 3 else 1)
+    return Pane([layer], low, high, [entry], 1.4 if layer.tall or len(layer.curves) > 3 else 1)
 
 
 def _heights(layer: Layer) -> Iterator[Floats]:
@@ -92,12 +92,12 @@ def _entry(layer: Layer, count: int, write: Format) -> Entry:
         return words
     title = layer.label.partition("(")[0].strip()
 
+    is_one_indicator_line = "name" in layer.facts and len(layer.curves) + len(layer.columns) == 1
+
     def reading(label: str, value: str, color: str) -> Word:
-        name = (
-            ""
-            if label == layer.label or title.lower().endswith(label.lower())
-            else label.removeprefix(f"{title} ")
-        )
+        is_said = label.lower() in (title.lower(), layer.label.lower())
+        is_said |= is_one_indicator_line and not layer.overlay
+        name = "" if is_said else label.removeprefix(f"{title} ")
         return Word(f"{name}: {value}" if name else value, color)
 
     for curve in layer.curves:

@@ -32,6 +32,11 @@ class Plot:
     def line_width(self) -> float:
         return max(1.0, self.font / (10 if self.x.merged == 1 else 16))
 
+    def grid(self, xs: Floats, ys: Floats) -> Iterator[Shape]:
+        left, top, right, bottom = self.rect
+        yield boxes("grid", (np.floor(xs), top, np.floor(xs) + 1, bottom), self.theme("grid"))
+        yield boxes("grid", (left, ys, right, ys), self.theme("grid"))
+
     def candles(self, bars: Series) -> Iterator[Shape]:
         firsts, lasts = self.x.groups()
         opens, closes = self.y(bars["open"][firsts]), self.y(bars["close"][lasts])
@@ -75,7 +80,7 @@ class Plot:
             yield self.rule(f"level {level.label}", level.price, color, self.line_width * 0.75)
         for curve in reversed(layer.curves):
             yield from self._curve(curve)
-        yield from self._links(layer.links)
+        yield from self._links(layer.links + layer.trails)
         for marks in sorted(layer.marks, key=lambda one: _RADII[one.size]):
             yield self._marks(marks)
 

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 T = TypeVar("T")
 
+LONG = 8_000
+"""Rows from which a kernel is worth loading numba for, where NumPy can do the same job."""
 _STEPS_BEFORE_COMPILING = 30_000
 _thread = threading.local()
 

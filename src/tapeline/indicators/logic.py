@@ -7,6 +7,7 @@ where a calculation started, would decide ties on a coarse tick.
 import numpy as np
 
 from tapeline.core.series import Flags, Floats
+from tapeline.indicators.engines import LONG, kernel
 
 TIE = 1e-9
 Operand = Floats | float
@@ -48,9 +49,26 @@ def known_as(flags: Flags, values: Floats) -> Floats:
     return np.where(np.isnan(values), np.nan, flags)
 
 
-def crossings(a: Floats, b: Operand) -> tuple[Floats, Floats]:
+def crossings(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """Up and down. As in Pine, up is above now and not above on the bar before."""
-    return turns_true(above(a, b)), turns_true(below(a, b))
+    return crossing(a, b, 1.0), crossing(a, b, -1.0)
+
+
+def crossing(a: Floats, b: Floats, side: float) -> Floats:
+    """Up if `side` is 1, and down if it is -1."""
+    if len(a) >= LONG:
+        return _crossing(a, b, side)
+    return turns_true(above(a, b) if side > 0 else below(a, b))
+
+
+@kernel
+def _crossing(a: Floats, b: Floats, side: float) -> Floats:
+    result, before = np.empty(len(a)), np.nan
+    for row in range(len(a)):
+        now = side * (a[row] - (b[row] + side * TIE * abs(b[row])))
+        result[row] = np.nan if np.isnan(now) | np.isnan(before) else (now > 0) & (before <= 0)
+        before = now
+    return result
 
 
 def turns_true(state: Floats) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapeline.core.series import Flags, Floats
-from tapeline.indicators.engines import ta
+from tapeline.indicators.engines import LONG, kernel, ta
 from tapeline.indicators.gaps import around_gaps
 
 _ROUNDING = 1e-13
@@ -60,6 +60,8 @@ def total(values: Floats, period: int) -> Floats:
     if period <= 8 or count - period < 400:
         result = np.empty(count)
         result[period - 1 :] = np.correlate(values, np.ones(period))
+    elif count >= LONG:
+        result = _totals(values, period)
     else:
         # A window is the tail of one block of `period` values and the head of the next.
         blocks = np.concatenate((values, np.zeros(-count % period))).reshape(-1, period)
@@ -67,6 +69,22 @@ def total(values: Floats, period: int) -> Floats:
         heads[1:, :-1] += blocks[:-1, :0:-1].cumsum(axis=1)[:, ::-1]
         result = heads.ravel()[:count]
     result[: period - 1] = np.nan
+    return result
+
+
+@kernel
+def _totals(values: Floats, period: int) -> Floats:
+    """`total`'s blocks, added in the same order."""
+    result = np.empty(len(values))
+    for start in range(0, len(values), period):
+        head = tail = 0.0
+        for row in range(start, min(start + period, len(values))):
+            head += values[row]
+            result[row] = head
+        for row in range(start - 1, max(start - period, -1), -1):
+            tail += values[row]
+            if row + period - 1 < len(values):
+                result[row + period - 1] += tail
     return result
 
 

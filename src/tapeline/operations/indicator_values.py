@@ -19,7 +19,7 @@ from tapeline.fields.field import catalogue
 from tapeline.fields.history import field_history
 from tapeline.indicators import Frame, Indicator, Memory, Setup
 from tapeline.indicators.chart_names import Chosen
-from tapeline.indicators.engines import watching_kernels
+from tapeline.indicators.engines import LONG, watching_kernels
 from tapeline.indicators.rolling import taken
 from tapeline.market.warmup import Warm, WarmReader
 from tapeline.operations.registry import Call
@@ -159,7 +159,7 @@ def _outputs(
 async def _run(call: Call, warm: Warm, setups: Sequence[Setup], job: Callable[[], T]) -> T:
     kinds = {one.indicator for one in setups}
     cells = len(warm.bars.series) * len(setups)
-    if kinds <= _are_quick and cells <= _INLINE_CELLS:
+    if kinds <= _are_quick and cells <= _INLINE_CELLS and len(warm.bars.series) < LONG:
         return job()
     result, ran_kernels = await call.parts[Compute].run(lambda: watching_kernels(job))
     if not ran_kernels:

@@ -29,6 +29,8 @@ def chart(
     start: Annotated[str | None, Parameter("--from")] = None,
     to: str | None = None,
     script: str | None = None,
+    run: str | None = None,
+    view: Literal["prices", "path", "heatmap"] | None = None,
     field: Several = None,
     level: Several = None,
     compare: Several = None,
@@ -58,6 +60,10 @@ def chart(
         An ISO time, or a span like 90d.
     script
         A .tl file, a saved script's slug, or source text. Its plots and events are drawn.
+    run
+        The id of a run to draw.
+    view
+        Which picture of the run.
     field
         A field as a pane, like funding_rate or "macro(DGS10)".
     level
@@ -80,7 +86,7 @@ def chart(
         raise TapelineError("invalid_request", "--json goes with a .png file as --output.")
     if symbol and source != "auto" and ":" not in symbol:
         symbol = f"{source.upper()}:{symbol}"
-    if not (panels is not None or script or field or compare):
+    if not (panels is not None or script or run or field or compare):
         panels = ["cipher_b", "macd"]
     if script and script.endswith(SUFFIX):
         script = read_text(script_file(script) or Path(script))
@@ -88,11 +94,13 @@ def chart(
     arguments: dict[str, Any] = {
         "symbol": symbol,
         "timeframe": interval,
-        "bars": 120 if bars is None and not start else bars,
+        "bars": 120 if bars is None and not (start or run) else bars,
         "indicators": None if panels is None else ",".join(panels),
         "from": start,
         "to": to,
         "script": script,
+        "run": run,
+        "view": view,
         "fields": field and ",".join(field),
         "levels": [{"label": label, "price": price} for label, _, price in levels],
         "compare": compare and ",".join(compare),

@@ -29,8 +29,7 @@ Indicator(
     params=(period(20),),
     memory=exponential,
     drawing=overlay("EMA"),
-    sees_gaps=True,
-)(rolling.ema)
+)(lambda source, period: ta.EMA(source, period))
 
 Indicator(
     "rma",
@@ -40,8 +39,7 @@ Indicator(
     params=(period(14),),
     memory=wilder,
     drawing=overlay("RMA"),
-    sees_gaps=True,
-)(rolling.rma)
+)(lambda source, period: ta.RMA(source, period))
 
 Indicator(
     "wma",

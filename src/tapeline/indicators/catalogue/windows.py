@@ -7,7 +7,14 @@ from tapeline.indicators import rolling
 from tapeline.indicators.drawing import Dots, Drawing, overlay, pane
 from tapeline.indicators.engines import kernel
 from tapeline.indicators.indicator import CLOSE, HL, Indicator, Input
-from tapeline.indicators.logic import TIE, above, at_least, below, crossings, known_as, turns_true
+from tapeline.indicators.logic import (
+    TIE,
+    above,
+    at_least,
+    crossing,
+    crossings,
+    known_as,
+)
 from tapeline.indicators.memory import UNBOUNDED, lag, window
 from tapeline.indicators.params import period, whole
 from tapeline.indicators.rolling import latest_row, ratio, shifted, taken, total
@@ -30,10 +37,10 @@ def _crossing(name: str, description: str) -> Indicator:
 
 
 _crossing("crossover", "a is above b, and was not on the bar before")(
-    lambda a, b: turns_true(above(a, b))
+    lambda a, b: crossing(a, b, 1.0)
 )
 _crossing("crossunder", "a is below b, and was not on the bar before")(
-    lambda a, b: turns_true(below(a, b))
+    lambda a, b: crossing(a, b, -1.0)
 )
 _crossing("cross", "a crosses b in either direction")(lambda a, b: np.add(*crossings(a, b)))
 

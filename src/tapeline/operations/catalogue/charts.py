@@ -1,6 +1,6 @@
 """`generate_chart`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -9,12 +9,14 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from tapeline.charts import readout
 from tapeline.charts.chart import Look
 from tapeline.charts.layer import PriceLevel
+from tapeline.charts.scene import Scene
 from tapeline.core.errors import Problem
 from tapeline.core.times import EARLIEST_MS, LATEST_MS
 from tapeline.indicators.chart_names import Chosen, choose_all
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Instant, Symbol, Timeframe, checked
 from tapeline.operations.catalogue.indicators import FOUR_HOURS, Indicators
+from tapeline.operations.charting import runs
 from tapeline.operations.charting.market import (
     MAX_BARS,
     Market,
@@ -30,6 +32,7 @@ from tapeline.operations.dispatch import authorize
 from tapeline.operations.indicator_values import FieldPath
 from tapeline.operations.registry import Call, operation, operations
 from tapeline.research.loader import Window
+from tapeline.research.runs.records import Run, Runs
 from tapeline.research.scripts import Scripts
 
 SAMPLE_SYMBOL = "SIM:BTCUSDT"
@@ -68,6 +71,10 @@ class ChartArguments(Arguments):
         ),
     ] = Field([], max_length=20, description="Prices, or {price, label}")
     compare: list[Symbol] = Field([], max_length=5, description="Other symbols, rebased")
+    run: str | None = Field(
+        None, description="A run's id: trades and equity, a study's path or a sweep's heat map"
+    )
+    view: runs.View | None = Field(None, description="Of a run")
     format: Literal["png", "summary", "both", "series", "svg"] = Field(
         "png", description="summary and series are JSON; both is png and summary; svg is for files"
     )
@@ -90,10 +97,14 @@ class ChartArguments(Arguments):
             yield Problem("from", "It must be before `to` and before now.", "invalid_time_range")
         if self.settings and not self.script:
             yield Problem("settings", "These are a script's; give `script` too.")
+        if self.view and not self.run:
+            yield Problem("view", "It chooses a picture of a run; give `run` too.")
+        if self.run and self.script:
+            yield Problem("script", "A run is drawn with its own script; give one of the two.")
 
     @property
     def window(self) -> Window:
-        count = self.bars or (200 if self.start is None else None)
+        count = self.bars or (200 if self.start is None and not self.run else None)
         start_ms = EARLIEST_MS if self.start is None else self.start
         return Window(
             count, start_ms, LATEST_MS if self.to is None else self.to, self.as_of, self.live
@@ -121,40 +132,73 @@ def _usual_indicators() -> list[Chosen]:
 )
 async def generate_chart(call: Call, args: ChartArguments) -> Any:
     """A candlestick chart as an image, or its numbers as JSON, with indicators, a script's plots
-    and events, fields, levels and comparisons."""
-    subject = await _subject(call, args)
+    and events, fields, levels and comparisons; or the picture of a run."""
+    run = await _finished_run(call, args.run) if args.run else None
+    if run and (view := runs.view_of(run, args.view)) != "prices":
+        scene, data = await runs.without_prices(call, run, view)
+        return await _answer(call, args, scene, lambda: data)
+    subject = await _subject(call, args, run)
     check_subject(call, subject)
     market = await load_market(call, subject)
-    call.valid_until_ms = market.valid_until_ms
+    if run:
+        await runs.add_trading(call, run, market)
+    elif not args.script:
+        call.valid_until_ms = market.valid_until_ms
+    return await _answer(call, args, market.chart(log=args.log).scene, lambda: _data(market, args))
+
+
+async def _answer(
+    call: Call, args: ChartArguments, scene: Callable[[Look], Scene], data: Callable[[], Any]
+) -> Any:
     if args.format in ("summary", "series"):
-        return _data(market, args)
+        return data()
     look = Look(args.width, args.height, args.theme)
-    drawn = await picture(
-        call.parts, lambda: market.chart(log=args.log).scene(look), as_svg=args.format == "svg"
+    drawn = await picture(call.parts, lambda: scene(look), as_svg=args.format == "svg")
+    return drawn._replace(data=data()) if args.format == "both" else drawn
+
+
+async def _finished_run(call: Call, run_id: str) -> Run:
+    authorize(call, operations()["get_run"])
+    run = await call.parts[Runs].find(call.account, run_id)
+    call.parts[Runs].require_results(run)
+    return run
+
+
+async def _subject(call: Call, args: ChartArguments, run: Run | None) -> Subject:
+    symbol, interval, window = (
+        args.symbol or args.ticker,
+        args.timeframe or args.interval,
+        args.window,
     )
-    return drawn._replace(data=_data(market, args)) if args.format == "both" else drawn
-
-
-async def _subject(call: Call, args: ChartArguments) -> Subject:
-    script, indicators = None, args.panels if args.indicators is None else args.indicators
+    script, is_readable = None, False
+    if run:
+        instrument, window = await runs.market_of(call, run, symbol), runs.within(run, window)
+        interval = interval or runs.fitting_interval(run, instrument, window)
+        if interval == run.request.interval:
+            script, is_readable = await runs.script_of(call, run), run.request.shows_source
+    else:
+        resolved = await call.parts[Symbols].resolve(symbol or SAMPLE_SYMBOL, call.account)
+        instrument = resolved.instrument
     if args.script:
         program = await call.parts[Scripts].compile_either(call.account, args.script, args.settings)
         if program.ref or program.script.uses:
             authorize(call, operations()["get_script"])
         script = Scripted(program.script, program.ref or "Script")
-        if indicators is None and program.shows_source(call.account):
-            indicators = implied_indicators(program.script)
-    if indicators is None:
-        indicators = [] if script or args.fields or args.compare else _usual_indicators()
-    symbol = args.symbol or args.ticker or SAMPLE_SYMBOL
+        is_readable = program.shows_source(call.account)
+    indicators = args.panels if args.indicators is None else args.indicators
+    if indicators is None and script and is_readable:
+        indicators = implied_indicators(script.script)
+    elif indicators is None:
+        indicators = [] if run or script or args.fields or args.compare else _usual_indicators()
+    levels = [PriceLevel(level.price, level.label, "gold") for level in args.levels]
     return Subject(
-        (await call.parts[Symbols].resolve(symbol, call.account)).instrument,
-        args.timeframe or args.interval or FOUR_HOURS,
-        args.window,
+        instrument,
+        interval or FOUR_HOURS,
+        window,
         indicators,
         script,
         args.fields,
-        [PriceLevel(level.price, level.label, "gold") for level in args.levels],
+        levels,
         args.compare,
     )
 

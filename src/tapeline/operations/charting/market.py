@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,8 @@ class Scripted(NamedTuple):
     label: str
     symbols: Mapping[str, str] | None = None
     """What each `of` was pinned to."""
+    shows_orders: bool = True
+    """Marks the bars on which it would enter and leave."""
 
 
 class Subject(NamedTuple):
@@ -144,7 +146,10 @@ async def load_market(call: Call, subject: Subject) -> Market:
 
 
 async def _script(call: Call, market: Market, given: Scripted, window: Window) -> dict[str, Layer]:
-    loader, script, nodes = call.parts[Loader], given.script, drawn_nodes(given.script)
+    script = given.script if given.shows_orders else replace(given.script, entries=[], exits=[])
+    loader, nodes = call.parts[Loader], drawn_nodes(script)
+    if not nodes:
+        return {}
     loaded = await loader.load(
         call.account, script.needs, market.instrument, market.interval, window, given.symbols
     )
