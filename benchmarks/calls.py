@@ -2,10 +2,13 @@
 tapeline checks a key and the arguments; the peers check no credential. A *repeated* call is
 answered from tapeline's cache of answers, and the TypeScript SDK sends the same bytes from memory.
 With a *moving* window nothing is cached, and FastMCP works on a pandas frame in memory. The start
-is wall time from launch to the reply to `tools/list`, on an existing data folder.
+is wall time from launch to the reply to `tools/list`, on an existing data folder. tapeline answers
+that from the list that it kept, and loads the rest afterwards; the first start after an upgrade has
+no such list.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -120,6 +123,11 @@ def _stdio(folder):
     assert len(_start(theirs)[1]) == len(tools)
     both = np.median([[_start(ours)[0], _start(theirs)[0]] for _ in range(9)], axis=0)
     yield Row(f"Start over stdio, {len(tools)} tools", both[0], "s", "FastMCP", both[1], 1)
+    unkept = []
+    for _ in range(5):
+        Path(os.environ["TAPELINE_HOME"], "tools.cache").unlink()
+        unkept.append(_start(ours)[0])
+    yield Row("The same, after an upgrade", np.median(unkept), "s", "FastMCP", both[1], 1)
 
 
 def rows():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp.shared.exceptions import MCPError
 
 from tests.support.bars import ms, random_bars
 from tests.support.command import TAPELINE, environment, serving
@@ -38,6 +39,11 @@ async def check_python(connection):
     check(tools, [json.loads(result.content[0].text) for result in results])
 
 
+def over_stdio(*flags, **settings):
+    command, *arguments = [*TAPELINE, "mcp", "stdio", *flags]
+    return StdioServerParameters(command=command, args=arguments, env=environment(**settings))
+
+
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
     with Exchange() as exchange:
@@ -58,9 +64,7 @@ class TestEachRevision:
         await check_python(owner.client(path, mode=mode))
 
     async def test_python_over_stdio(self, settings, mode):
-        command, *arguments = [*TAPELINE, "mcp", "stdio"]
-        server = StdioServerParameters(command=command, args=arguments, env=environment(**settings))
-        await check_python(Client(server, mode=mode))
+        await check_python(Client(over_stdio(**settings), mode=mode))
 
     @pytest.mark.parametrize("path", ["/mcp", "/v1/mcp"])
     def test_typescript_over_http(self, owner, path, mode):
@@ -99,6 +103,22 @@ def test_standard_output_is_only_json_rpc(tmp_path):
     results = {reply["id"]: reply["result"] for reply in replies}
     assert "generate_chart" not in [tool["name"] for tool in results[2]["tools"]]
     assert not results[3]["isError"]
+
+
+async def test_the_kept_list_of_tools_is_that_of_the_toolsets(tmp_path):
+    async def listed(*flags):
+        async with Client(over_stdio(*flags)) as client:
+            return (await client.list_tools()).tools
+
+    made, kept, narrow = await listed(), await listed(), await listed("--toolsets", "data")
+    assert kept == made
+    assert narrow == made[: len(narrow)] != made
+
+
+async def test_a_start_that_fails_tells_the_client_why():
+    async with Client(over_stdio("--toolsets", "chart")) as client:
+        with pytest.raises(MCPError, match="Did you mean charts"):
+            await client.list_tools()
 
 
 async def test_the_wheel_holds_all_that_is_served(settings, tmp_path):

@@ -1,6 +1,6 @@
 """MCP over HTTP: the transport's rules and well-formed tool calls. The SDK answers the rest."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import msgspec
@@ -18,7 +18,8 @@ from tapeline.core.table import encode
 from tapeline.operations.registry import operations
 from tapeline.operations.tools import Tools, parse_toolsets
 from tapeline.server.dialects import Dialect
-from tapeline.server.protocol import SERVER_INFO, Client, Context, Protocol, tool_result
+from tapeline.server.methods import SERVER_INFO, Context, mcp_server
+from tapeline.server.protocol import Client, Protocol, tool_result
 from tapeline.server.request import Request
 from tapeline.server.stream import notification_stream
 
@@ -53,7 +54,9 @@ class Edge:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._tools = parts, parts[Tools]
         self.sessions = StreamableHTTPSessionManager(
-            Protocol(parts, _client_of).server, json_response=True, stateless=True
+            mcp_server(partial(getattr, Protocol(parts, _client_of))),
+            json_response=True,
+            stateless=True,
         )
 
     async def handle(

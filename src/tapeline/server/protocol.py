@@ -1,15 +1,12 @@
-"""MCP's methods, on the SDK's low-level server, for HTTP and stdio alike."""
+"""The answers to MCP's methods, for HTTP and stdio alike."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mcp_types as types
 import msgspec
-from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from tapeline import __version__
 from tapeline.core.caller import Caller
 from tapeline.core.errors import TapelineError
 from tapeline.core.parts import Parts
@@ -20,15 +17,7 @@ from tapeline.operations.registry import Call, Operation
 from tapeline.operations.tools import Tools, find_tool, listed_tools, text_content
 from tapeline.server import listen, prompts
 from tapeline.server.dialects import Dialect
-
-SERVER_INFO = {"name": "tapeline", "version": __version__}
-INSTRUCTIONS = (
-    "Market data for crypto, stocks, FX and futures. Symbols are like BTCUSDT, AAPL or "
-    "VENUE:TICKER; times are UTC. Check each answer's `provenance`, and tell the user when it "
-    "says stale, simulated or estimated. read_docs has the manual."
-)
-
-Context = ServerRequestContext[Any]
+from tapeline.server.methods import Context
 
 
 class Client(NamedTuple):
@@ -53,28 +42,16 @@ async def tool_result(
 class Protocol:
     def __init__(self, parts: Parts, client_of: Callable[[Context], Client]) -> None:
         self._parts, self._client_of = parts, client_of
-        self.server: Server[Any] = Server(
-            SERVER_INFO["name"],
-            version=SERVER_INFO["version"],
-            instructions=INSTRUCTIONS,
-            # No argument is mirrored in a header, so the SDK need not list the tools to see.
-            get_tool_input_schema=lambda _: None,
-            on_list_tools=self._list_tools,
-            on_call_tool=self._call_tool,
-            on_list_resources=self._list_resources,
-            on_list_resource_templates=self._list_templates,
-            on_read_resource=self._read_resource,
-            on_subscriptions_listen=self._listen,
-            on_list_prompts=prompts.list_prompts,
-            on_get_prompt=prompts.get_prompt,
-        )
 
-    async def _list_tools(self, context: Context, _params: object) -> types.ListToolsResult:
+    list_prompts = staticmethod(prompts.list_prompts)
+    get_prompt = staticmethod(prompts.get_prompt)
+
+    async def list_tools(self, context: Context, _params: object) -> types.ListToolsResult:
         client = self._client_of(context)
         tools = listed_tools(client.caller, client.toolsets)
         return types.ListToolsResult.model_validate({"tools": tools})
 
-    async def _call_tool(
+    async def call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
@@ -87,17 +64,17 @@ class Protocol:
         result = {"content": msgspec.json.decode(content), "isError": is_error}
         return types.CallToolResult.model_validate(result)
 
-    async def _list_resources(self, context: Context, _params: object) -> types.ListResourcesResult:
+    async def list_resources(self, context: Context, _params: object) -> types.ListResourcesResult:
         call = Call(self._client_of(context).caller, self._parts)
         return types.ListResourcesResult.model_validate({"resources": await resources.listed(call)})
 
-    async def _list_templates(
+    async def list_resource_templates(
         self, context: Context, _params: object
     ) -> types.ListResourceTemplatesResult:
         templates = resources.templates(self._client_of(context).caller)
         return types.ListResourceTemplatesResult.model_validate({"resourceTemplates": templates})
 
-    async def _read_resource(
+    async def read_resource(
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         client = self._client_of(context)
@@ -108,7 +85,7 @@ class Protocol:
             raise MCPError(code, client.dialect.refusal(error), {"uri": params.uri}) from None
         return types.ReadResourceResult.model_validate({"contents": [contents]})
 
-    async def _listen(
+    async def subscriptions_listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         client = self._client_of(context)

@@ -30,11 +30,9 @@ def stdio(*, toolsets: str | None = None, mode: Mode = DEFAULT_MODE) -> None:
     """
     import asyncio
 
-    from tapeline import app
-    from tapeline.operations.tools import parse_toolsets
     from tapeline.server.stdio import serve_stdio
 
-    asyncio.run(serve_stdio(app.build(mode.settings()), parse_toolsets(toolsets)))
+    asyncio.run(serve_stdio(mode.settings(), toolsets))
 
 
 def install(
