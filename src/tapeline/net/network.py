@@ -18,7 +18,7 @@ from tapeline.net import failures, sockets
 from tapeline.net.transports import CutShort, Plain, Reply, TooLong, Transport, Unreachable
 
 MAX_QUEUE_S = 60
-MAX_IN_FLIGHT = 8
+MAX_IN_FLIGHT = 24
 
 _SECURE_URL = re.compile(r"(https|wss)://(.*)", re.DOTALL)
 

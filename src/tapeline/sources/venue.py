@@ -8,6 +8,7 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -34,6 +35,10 @@ _SIZED = re.compile(r"(?P<before>10{3,}|1M)?(?P<asset>.+?)(?P<after>10{3,})?")
 def spelled(*words: str) -> dict[Interval, str]:
     """A venue's word for each interval, where we read its words as it does."""
     return {Interval.parse(word): word for word in words}
+
+
+# A download waits for the loop, which needs the default pool itself to resolve names.
+_LISTING_THREADS = ThreadPoolExecutor(32, "listing")
 
 
 class Venue(Source):
@@ -222,7 +227,7 @@ class Venue(Source):
             with self.translated():
                 return self._fetch_markets(client)
 
-        return await asyncio.to_thread(download)
+        return await asyncio.get_running_loop().run_in_executor(_LISTING_THREADS, download)
 
     def _fetch_markets(self, client: Any) -> list[Market]:
         return list(client.fetch_markets())
