@@ -1,12 +1,13 @@
 """Every request to the stand-in exchange takes 0.4 s. A *cold* call finds nothing of its pair
-stored, on a server that has answered for another pair; the figure is wall time, and the median of
-three pairs. Its chain is the longest run of requests, each sent after the last one's reply, that
-any of its fields needs when asked for alone. Candles are Binance's hourly BTCUSDT where
-`../shared/data` has them, else a seeded walk at a like price; all three answers hold the same
-prices, and sizes are of the result's text.
+stored, on a server that has answered for another pair and records nothing; the figure is wall time,
+the median of three pairs. Its chain is the longest run of requests, each sent after the last one's
+reply, that any of its fields needs when asked for alone. Candles are Binance's hourly BTCUSDT where
+`../shared/data` has them, else a seeded walk. All three answers hold the same prices, ours has
+volumes to five digits, and sizes are of the result's text.
 """
 
 import asyncio
+import gc
 import json
 import os
 import statistics
@@ -76,10 +77,12 @@ def _cold():
     with Exchange() as exchange:
         for coin in coins:
             _list_everywhere(exchange, coin)
+        gc.freeze()  # The stand-in must not pause to look through its markets.
         with serving(upstream_relay=exchange.url, recorder_budget_mb=0) as (process, owner):
             ours = Load(f"{owner.url}/mcp", process.pid, owner.key)
 
             def cold(fields):
+                time.sleep(4)  # A wait for a rate limit must not pass for a link of a chain.
                 exchange.requests = Arrivals()
                 began = time.perf_counter()
                 call = tool_call("get_market_data", symbol=f"{coins.pop()}USDT", **fields)
@@ -91,11 +94,11 @@ def _cold():
             cold(FIELDS)
             exchange.fail("delay", seconds=LATENCY_S)
             chain = max(cold({name: count})[1] for name, count in FIELDS.items())
-            took = []
-            for _ in range(3):
-                time.sleep(20)  # The venues' rate limits fill again.
-                took.append(cold(FIELDS)[0])
-    job, peer = f"A cold call for {len(FIELDS)} fields, six venues", f"Its chain of {chain} requests"
+            took = [cold(FIELDS)[0] for _ in range(3)]
+    job, peer = (
+        f"A cold call for {len(FIELDS)} fields, six venues",
+        f"Its chain of {chain} requests",
+    )
     yield Row(job, statistics.median(took), "s", peer, chain * LATENCY_S, 1 / 1.5)
 
 
@@ -134,13 +137,17 @@ def _compact():
         npx = ["-y", "@mcpfun/mcp-server-ccxt"]
         npm = StdioServerParameters(command="npx", args=npx, env=os.environ | proxy)
         python, script = peer_command("mcp_ccxt_server.py")
-        pypi = StdioServerParameters(command=python, args=[script, exchange.url], env={**os.environ})
+        pypi = StdioServerParameters(
+            command=python, args=[script, exchange.url], env={**os.environ}
+        )
         texts = {
             "@mcpfun/mcp-server-ccxt": _peer_text(npm, "get-ohlcv", **asked),
             "mcp-ccxt": _peer_text(pypi, "fetch_ohlcv", **asked),
         }
         with serving(upstream_relay=exchange.url) as (process, owner):
-            call = tool_call("get_market_data", symbol="BINANCE:BTCUSDT", klines=100, detail="compact")
+            call = tool_call(
+                "get_market_data", symbol="BINANCE:BTCUSDT", klines=100, detail="compact"
+            )
             ours = tool_text(Load(f"{owner.url}/mcp", process.pid, owner.key).send(call))
     rows = np.array(json.loads(ours)["data"]["klines@1h"]["rows"])[::-1]
     listed, objects = map(json.loads, texts.values())

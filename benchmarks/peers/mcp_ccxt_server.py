@@ -16,5 +16,7 @@ class Relayed(ccxt.binance):
 
 
 ccxt.binance = Relayed
-server.load_accounts = lambda _: [ExchangeAccount(name="binance", exchange_id="binance", sandbox=False)]
+server.load_accounts = lambda _: [
+    ExchangeAccount(name="binance", exchange_id="binance", sandbox=False)
+]
 server.create_server(ServerConfig(config_file="unused")).run(show_banner=False)

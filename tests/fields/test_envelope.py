@@ -203,7 +203,10 @@ def test_compact_and_columns_hold_the_same_values(demo):
     rows = data(demo, klines=5)["data"]["klines@1h"]
     compact = data(demo, klines=5, detail="compact")["data"]["klines@1h"]
     assert (compact["first_row_time"], compact["next_row_s"]) == (rows[0]["time"], -3600)
-    assert compact["rows"] == [[row[name] for name in compact["columns"]] for row in rows]
+    assert compact["columns"] == ["open", "high", "low", "close", "volume"]
+    for cells, row in zip(compact["rows"], rows, strict=True):
+        assert cells[:4] == [row[name] for name in compact["columns"][:4]]
+        assert cells[4] == pytest.approx(row["volume"], rel=5e-5)
     narrow = data(demo, klines=5, columns=["close"])["data"]["klines@1h"]
     assert narrow == [{"time": row["time"], "close": row["close"]} for row in rows]
     reply = demo.http.get("/v1/price/change?symbol=BTCUSDT&fields=changes_pct.1h").json()

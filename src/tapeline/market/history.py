@@ -1,7 +1,7 @@
 """Read-through history: memory, then the store, then the source for only what neither holds."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -64,12 +64,19 @@ class _Window(NamedTuple):
     holding: Holding
 
 
+class _Flight(NamedTuple):
+    """Pages that are being fetched. Callers that need any of them share the outcome."""
+
+    pages: Ranges
+    outcome: asyncio.Future[UpstreamError | None]
+
+
 @dataclass
 class _Turn:
-    """Lets the callers of one series fetch one at a time, and share a failure."""
+    """Lets the callers of one series decide one at a time which pages each will fetch."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    failure: tuple[Ranges, UpstreamError] | None = None
+    flights: list[_Flight] = field(default_factory=list)
 
 
 class History:
@@ -141,32 +148,48 @@ class History:
     async def _fetch_missing(
         self, key: SeriesKey, start_ms: int, end_ms: int, fetcher: Fetcher, turn: _Turn
     ) -> None:
-        earlier_failure = turn.failure
         tried: list[Range] = []
         ask_first = fetcher.first_ms
         while True:
-            # Taken for each batch, so that a long backfill lets the newest bar in between.
             async with turn.lock:
+                # Noted before the store is read: one that lands meanwhile is in one or the other.
+                flights = list(turn.flights)
                 held = await self._database.read(lambda db: stored.holding(db, key))
-                gaps = self._fetchable(key, held, start_ms, end_ms, fetcher)
-                gaps = tuple(part for gap in gaps for part in missing(united(tried), *gap))
+                gaps = _without(self._fetchable(key, held, start_ms, end_ms, fetcher), tried)
                 if not gaps:
                     return
-                if turn.failure and turn.failure is not earlier_failure:
-                    failed, error = turn.failure
-                    if not missing(failed, *gaps[-1]):
-                        raise error
-                pages = list(islice(_newest_first(gaps, fetcher.page_ms), PAGES_AT_ONCE))
-                try:
-                    if ask_first and len(pages) > _PAGES_BEFORE_ASKING_FOR_FIRST:
-                        await self._mark_start(key, held, ask_first)
-                        ask_first = None
-                        continue
-                    tried += pages
-                    await self._fetch_pages(key, pages, fetcher)
-                except UpstreamError as error:
-                    turn.failure = (gaps, error)
-                    raise
+                # `prepare` may rewrite the series, so nothing else may be on its way meanwhile.
+                awaited = [f for f in flights if fetcher.prepare or _without(gaps, f.pages) != gaps]
+                flying = [page for flight in awaited for page in flight.pages]
+                free = () if awaited and fetcher.prepare else _without(gaps, flying)
+                pages = list(islice(_newest_first(free, fetcher.page_ms), PAGES_AT_ONCE))
+                if ask_first and len(pages) > _PAGES_BEFORE_ASKING_FOR_FIRST:
+                    await self._mark_start(key, held, ask_first)
+                    ask_first = None
+                    continue
+                own = _Flight(united(pages), asyncio.get_running_loop().create_future())
+                if pages:
+                    turn.flights.append(own)
+            if pages:
+                tried += pages
+                await self._fly(key, pages, fetcher, turn, own)
+            for flight in awaited:
+                failure = await asyncio.shield(flight.outcome)
+                if failure and _without(gaps, flight.pages) != gaps:
+                    raise failure
+
+    async def _fly(
+        self, key: SeriesKey, pages: list[Range], fetcher: Fetcher, turn: _Turn, flight: _Flight
+    ) -> None:
+        failure = None
+        try:
+            await self._fetch_pages(key, pages, fetcher)
+        except UpstreamError as error:
+            failure = error
+            raise
+        finally:
+            turn.flights.remove(flight)
+            flight.outcome.set_result(failure)
 
     async def _mark_start(
         self, key: SeriesKey, held: Holding, ask: Callable[[], Awaitable[int | None]]
@@ -224,6 +247,11 @@ class History:
         if fits and rewrites == self._rewrites:
             self._windows[key] = window
         return window
+
+
+def _without(gaps: Ranges, others: Iterable[Range]) -> Ranges:
+    taken = united(others)
+    return tuple(part for gap in gaps for part in missing(taken, *gap))
 
 
 def _newest_first(gaps: Ranges, page_ms: int) -> Iterator[Range]:

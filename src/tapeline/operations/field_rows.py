@@ -10,6 +10,8 @@ from tapeline.core.table import Column, Table, rounded_array
 from tapeline.core.times import iso
 from tapeline.fields.field import Field, Reading
 
+COMPACT_VOLUME_DIGITS = 5
+
 
 class FieldTable(Table):
     """One page. It never ends between rows that share a time, since the next is found by time."""
@@ -69,9 +71,15 @@ class CompactTable(FieldTable):
         if len(times) > 2 and steps[0] and not steps[0] % 1000 and (steps == steps[0]).all():
             head = {"first_row_time": iso(times[0]), "next_row_s": int(steps[0]) // 1000}
             columns = {name: column for name, column in columns.items() if name != "time"}
-        rows = Table({name: column[: self.shown] for name, column in columns.items()}).to_json()
+        shown = {name: column[: self.shown] for name, column in columns.items()}
+        shown |= {name: _fewer_digits(shown[name]) for name in shown if name.endswith("volume")}
+        rows = Table(shown).to_json()
         cells = [[_short(getattr(row, name)) for name in row.__struct_fields__] for row in rows]
         return head | {"columns": list(columns), "rows": cells}
+
+
+def _fewer_digits(column: Column) -> Column:
+    return np.array([float(f"{cell:.{COMPACT_VOLUME_DIGITS}g}") for cell in column])
 
 
 def _short(cell: Any) -> Any:

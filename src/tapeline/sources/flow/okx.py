@@ -3,6 +3,9 @@
 import asyncio
 from typing import Any
 
+from aiolimiter import AsyncLimiter
+from cachetools import LRUCache
+
 from tapeline.core.clock import Clock
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import DAY, Interval
@@ -17,6 +20,13 @@ _PAGE = 100
 _FUNDING_PAGE = 400
 _STATISTICS_KEPT = 1400
 _PERIODS = spelled("5m", "15m", "30m", "1H", "4H") | {DAY: "1Dutc"}
+# OKX limits each route apart, and some for each market. These bursts are half of those limits.
+_COSTS = {"market/books-full": 2, "public/instruments": 1, "public/liquidation-orders": 1}
+_CALLS_FOR_EACH_MARKET = {
+    "rubik/stat/contracts/open-interest-history": 5,
+    "rubik/stat/contracts/long-short-account-ratio-contract": 2.5,
+    "public/funding-rate-history": 5,
+}
 
 
 class OkxFlow(Flow[Venue]):
@@ -25,10 +35,15 @@ class OkxFlow(Flow[Venue]):
     def __init__(self, source: Venue, clock: Clock) -> None:
         super().__init__(source, clock)
         self._contract_sizes: dict[str, float] = {}
+        self._limits: LRUCache[tuple[str, str], AsyncLimiter] = LRUCache(1000)
 
     async def _ask(self, path: str, **query: Any) -> Any:
+        if calls := _CALLS_FOR_EACH_MARKET.get(path):
+            key = (path, query["instId"])
+            await self._limits.setdefault(key, AsyncLimiter(calls, 2)).acquire()
         # By path, since ccxt has no name for the route of liquidations.
-        return (await self.source.call("fetch2", path, ["public"], "GET", query, {}))["data"]
+        route = (path, ["public"], "GET", query, {"cost": _COSTS.get(path, 0.2)})
+        return (await self.source.call("fetch2", *route))["data"]
 
     async def _contract_size(self, instrument: Instrument) -> float:
         name = instrument.native
