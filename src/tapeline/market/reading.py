@@ -62,6 +62,8 @@ class Bars:
         if len(rows) < 2:
             return []
         calendar = self.instrument.calendar
-        expected = calendar.next_bar_times(rows.available[:-1], self.interval)
-        before = np.flatnonzero(rows.time[1:] > np.maximum(expected, rows.available[:-1]))
-        return list(zip(expected[before].tolist(), rows.time[before + 1].tolist(), strict=True))
+        pauses = np.flatnonzero(rows.time[1:] > rows.available[:-1])
+        expected = calendar.next_bar_times(rows.available[pauses], self.interval)
+        resumed = rows.time[pauses + 1]
+        is_gap = resumed > expected
+        return list(zip(expected[is_gap].tolist(), resumed[is_gap].tolist(), strict=True))

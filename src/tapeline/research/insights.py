@@ -17,6 +17,7 @@ from tapeline.core.table import encode
 from tapeline.core.times import LATEST_MS, iso
 from tapeline.language import Node, Script
 from tapeline.language.graph import ordered
+from tapeline.language.script import Study
 from tapeline.market.symbols import Symbols
 from tapeline.research.loader import Loaded, Loader, Window
 from tapeline.research.runs.groups import Grouping
@@ -144,7 +145,7 @@ class Insights:
                 if not (insight.is_active and is_here):
                     continue
                 script = await self._script(insight)
-                if script.study and script.study.events.state in ordered([condition]):
+                if script.study and _condition(script.study) in ordered([condition]):
                     loaded = await self._load(insight, script, instrument, time_ms + 1)
                     compute = self._parts[Compute]
                     if card := await compute.run(lambda: _card(insight, script, loaded, time_ms)):  # noqa: B023
@@ -186,6 +187,11 @@ class Insights:
         self._known = {}
 
 
+def _condition(study: Study) -> Node:
+    """What turns true. A study of a named event has that event, not its condition, as `state`."""
+    return next(iter(study.events.fires.args), study.events.fires)
+
+
 def _card(insight: Insight, script: Script, loaded: Loaded, time_ms: int) -> dict[str, Any] | None:
     study, bars, pinned = script.study, loaded.shown, insight.pinned
     # Before the study's end, its figures would tell the future.
@@ -195,7 +201,7 @@ def _card(insight: Insight, script: Script, loaded: Loaded, time_ms: int) -> dic
         return None
     seen = Observations(study, [loaded])
     rows = np.flatnonzero(seen.events[0])
-    if not len(rows) or seen.of(study.events.state)[0, -1] != 1:
+    if not len(rows) or seen.of(_condition(study))[0, -1] != 1:
         return None
     grouping, latest = Grouping(study.by, pinned.cuts), rows[-1]
     group = grouping.group_at({name: each[0, latest] for name, each in seen.dimensions.items()})

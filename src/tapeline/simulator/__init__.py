@@ -6,7 +6,7 @@
 Feeding the bars in any number of pieces gives the same trades. `fills` has the rules for one order.
 """
 
-from tapeline.simulator.simulation import Costs, Fill, Simulation, Size, Trades
+from tapeline.simulator.simulation import Costs, Fill, Simulation, Size, Trades, Trials
 from tapeline.simulator.state import REASONS, Rule
 from tapeline.simulator.tape import Market, Signals, Tape
 
@@ -21,4 +21,5 @@ __all__ = [
     "Size",
     "Tape",
     "Trades",
+    "Trials",
 ]

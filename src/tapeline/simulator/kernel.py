@@ -145,32 +145,42 @@ def _coast(
 
     The last bar is always left to the walk, which records the price and time that it ended on.
     """
-    row, last, cash, side = first, len(equity) - 1, account.cash, held.side
+    last, cash, side = len(equity) - 1, account.cash, held.side
     if side == 0:
-        while row < last and not signals[row] & wanted:
+        end = last
+        for row in _rows(first, last):
+            if signals[row] & wanted:
+                end = int(np.int64(row))
+                break
             equity[row] = cash
-            row += 1
-        return row
+        return end
     if held.leaving > 0 or held.flat_at_close or not (isnan(held.trail) and isnan(held.breakeven)):
-        return row
-    last = min(last, first + held.max_bars - held.bars - 1)
+        return first
     stop = furthest(side, held.stop, ruin_price(account, held))
     target = side * inf if isnan(held.target) else held.target
     floor, ceiling = (stop, target) if side > 0 else (target, stop)
     floor, ceiling = max(floor, 0.0) * (1 + 2 * TIE), ceiling * (1 - 2 * TIE)
     highest, lowest = max(held.best, held.worst), min(held.best, held.worst)
     size, entry, pays = side * held.quantity, held.entry_price, len(funding) > 0
-    while row < last and not signals[row] & wanted and low[row] > floor and high[row] < ceiling:
-        if pays and funding[row] != 0:
+    end = first + max(0, min(last - first, held.max_bars - held.bars - 1))
+    for row in _rows(first, end):
+        top, bottom = high[row], low[row]
+        if signals[row] & wanted or bottom <= floor or top >= ceiling or (pays and funding[row]):
+            end = int(np.int64(row))
             break
-        highest, lowest = max(highest, high[row]), min(lowest, low[row])
+        highest = top if top > highest else highest
+        lowest = bottom if bottom < lowest else lowest
         equity[row] = cash + size * (close[row] - entry)
-        row += 1
     held.best, held.worst = (highest, lowest) if side > 0 else (lowest, highest)
-    held.bars += row - first
-    account.bars_held += row - first
-    account.steps_in_market += row - first
-    return row
+    held.bars += end - first
+    account.bars_held += end - first
+    account.steps_in_market += end - first
+    return end
+
+
+def _rows(first: int, end: int) -> range:
+    """Unsigned, which spares compiled code a check for a negative index on every read."""
+    return range(np.uint64(first), np.uint64(end))
 
 
 def _rules_that_matter(rules: Sequence[Rule], side: float) -> int:
@@ -239,5 +249,7 @@ def compiled() -> Any:
     for module in (fills, trading, kernel):
         for _, function in getmembers(module, isfunction):
             if function.__module__ == module.__name__ and function is not walk:
-                register_jitable(error_model="numpy", forceinline=True)(function)
+                # Counting references costs more than most of these do, and only a list needs it.
+                counts = "trades" in function.__annotations__
+                register_jitable(error_model="numpy", forceinline=True, _nrt=counts)(function)
     return numba.njit(cache=True, nogil=True, error_model="numpy")(walk)

@@ -104,17 +104,8 @@ class Simulation(msgspec.Struct):
         """Trade the next bars. Gives the trades that ended, and the equity at each step's close."""
         if not len(self.positions) == len(tape.markets) == len(signals):
             raise ValueError("the tape, the signals and the account differ in their markets")
-        parties: list[Rule | Position | Order] = [*rules, *self.positions, *self.orders]
-        leaves_at_close = any(each.flat_at_close for each in parties)
         equity = np.empty(len(tape.closes_at))
-        data = (
-            *tape.prices,
-            tape.funding,
-            tape.ends_session() if leaves_at_close else _NO_FLAGS,
-            tape.market,
-            tape.step_ends,
-            *tape.pack(signals),
-        )
+        data = _kernel_data(tape, [*rules, *self.positions, *self.orders], signals)
         walk = _walk_for(len(equity))
         if isfunction(walk):
             rows = walk(*data, rules, [self.account], self.positions, self.orders, equity)
@@ -178,6 +169,53 @@ class Simulation(msgspec.Struct):
         return Fill(market, time_ms, side, quantity, price, fee, reason)
 
 
+class Trials:
+    """Many strategies from the same start, with only what ranks them. Use it on one thread."""
+
+    def __init__(self, start: Simulation, tape: Tape) -> None:
+        self._tape, self._equity = tape, np.empty(len(tape.closes_at))
+        self._start = (
+            as_records([start.account]),
+            as_records(start.positions),
+            as_records(start.orders),
+        )
+        self._rules: tuple[Sequence[Rule], Any] = (), None
+        self._walk = _compiled_walk()
+
+    def trade(self, rules: Sequence[Rule], signals: Sequence[Signals]) -> tuple[int, int, Floats]:
+        """How many trades it makes and wins, and its equity, which the next call overwrites."""
+        if rules is not self._rules[0]:
+            self._rules = rules, as_records(rules)
+        # As bytes, because NumPy copies records a field at a time.
+        state = [np.frombuffer(bytearray(each.data.cast("B")), each.dtype) for each in self._start]
+        rows = self._walk(
+            *_kernel_data(self._tape, rules, signals), self._rules[1], *state, self._equity
+        )
+        trades = Simulation(Account(0), from_records(Position, state[1]), []).with_open_trades(
+            Trades(rows)
+        )
+        return len(trades), int(np.count_nonzero(trades.pnl() > 0)), self._equity
+
+
+def _kernel_data(
+    tape: Tape, parties: Sequence[Rule | Position | Order], signals: Sequence[Signals]
+) -> tuple[Any, ...]:
+    ends_session = tape.ends_session() if any(e.flat_at_close for e in parties) else _NO_FLAGS
+    return (
+        *tape.prices,
+        tape.funding,
+        ends_session,
+        tape.market,
+        tape.step_ends,
+        *tape.pack(signals),
+    )
+
+
+def _compiled_walk() -> Any:
+    with _loading:
+        return kernel.compiled()
+
+
 def _walk_for(rows: int) -> Any:
     """Python until this process has seen enough bars to be worth the wait for machine code."""
     global _rows_seen
@@ -185,5 +223,4 @@ def _walk_for(rows: int) -> Any:
     # A strategy that runs forward takes a bar at a time, on the event loop, and must never wait.
     if _rows_seen <= _ROWS_BEFORE_COMPILING or rows < 8:
         return kernel.walk
-    with _loading:
-        return kernel.compiled()
+    return _compiled_walk()

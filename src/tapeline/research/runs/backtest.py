@@ -14,7 +14,7 @@ from tapeline.research.runs.request import Terms
 from tapeline.research.runs.rows import MARKET
 from tapeline.research.runs.strategy import Strategy, costs_of, new_simulation, size_of
 from tapeline.research.runs.work import Result, tidy
-from tapeline.simulator import Market, Signals, Simulation, Tape, Trades
+from tapeline.simulator import Market, Rule, Signals, Simulation, Tape, Trades
 from tapeline.simulator.state import OPEN, Account
 from tapeline.simulator.statistics import Curve, buy_and_hold, steps_per_year, trade_figures
 
@@ -47,14 +47,19 @@ class Backtester:
             trusts_calendar=all(i.kind != "file" for i in self._instruments),
         )
 
-    def trade(self, strategy: Strategy, signals: Sequence[Signals]) -> Traded:
-        simulation = new_simulation(self.terms, self._instruments)
-        ended, equity = simulation.advance(self.tape, strategy.rules, signals)
+    def fresh(self) -> Simulation:
+        return new_simulation(self.terms, self._instruments)
+
+    def trade(self, rules: Sequence[Rule], signals: Sequence[Signals]) -> Traded:
+        simulation = self.fresh()
+        ended, equity = simulation.advance(self.tape, rules, signals)
         return Traded(simulation, simulation.with_open_trades(ended), equity)
 
     def trade_script(self, script: Script) -> Traded:
         strategy = Strategy(script)
-        return self.trade(strategy, [strategy.signals(each.values) for each in self.data.markets])
+        return self.trade(
+            strategy.rules, [strategy.signals(each.values) for each in self.data.markets]
+        )
 
     def result(self, traded: Traded) -> Result:
         (simulation, trades, equity), capital = traded, self.terms.capital

@@ -1,30 +1,39 @@
 """Does one run: load, compute by the script's kind, and describe."""
 
+from collections.abc import Mapping
 from functools import partial, reduce
 from operator import or_
+from typing import Any
 
 from tapeline.core.compute import Compute
 from tapeline.core.parts import Parts
-from tapeline.language import Script
+from tapeline.language import Catalogue, Script, compile_script
 from tapeline.research.runs.backtest import Backtester
 from tapeline.research.runs.data import RunData, load_data
 from tapeline.research.runs.outputs import definition_result, indicator_result
 from tapeline.research.runs.request import RunRequest
 from tapeline.research.runs.study import study_result
-from tapeline.research.runs.sweep import Sweep, check_sweep_size, combinations
+from tapeline.research.runs.sweep import Sweep, check_sweep_size
+from tapeline.research.runs.variants import Variants, variants_of
 from tapeline.research.runs.work import Progress, Result
 from tapeline.research.scripts import Scripts
 
 
 async def execute(parts: Parts, account: str, request: RunRequest, progress: Progress) -> Result:
     compute, scripts = parts[Compute], parts[Scripts]
-    grid = [request.settings | each for each in combinations(request.sweep)]
-    program = await scripts.compile(
-        account, source=request.source, settings=grid[0], uses=request.uses
-    )
-    script = program.script
-    variants = await scripts.compile_each(account, program, grid) if request.sweep else [script]
-    needs = reduce(or_, (each.needs for each in variants))
+    first = request.settings | {name: values[0] for name, values in request.sweep.items()}
+    source, uses = request.source, request.uses
+    script = (await scripts.compile(account, source=source, settings=first, uses=uses)).script
+
+    def vary(catalogue: Catalogue) -> Variants:
+        def compile_with(settings: Mapping[str, Any]) -> Script:
+            progress.reach("loading", 0)
+            return compile_script(source, catalogue, {**first, **settings}, uses)
+
+        return variants_of(source, request.sweep, compile_with)
+
+    variants = await scripts.checked(account, vary) if request.sweep else None
+    needs = reduce(or_, (each.needs for each in variants.scripts)) if variants else script.needs
     data = await load_data(parts, account, request, script, needs, progress)
 
     def described(result: Result) -> Result:
@@ -34,7 +43,7 @@ async def execute(parts: Parts, account: str, request: RunRequest, progress: Pro
         result.layout["instruments"] = [each.id for each in data.instruments]
         return result
 
-    if not request.sweep:
+    if variants is None:
         return await compute.run(lambda: described(_single(script, data, request, progress)))
 
     def prepare() -> Sweep:

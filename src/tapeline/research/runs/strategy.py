@@ -27,18 +27,19 @@ _SIDES = {"long": 1.0, "short": -1.0}
 
 class Strategy:
     def __init__(self, script: Script) -> None:
-        levels: dict[Node, int] = {}
+        levels: list[Node] = []
+
+        def level(node: Node) -> int:
+            levels.append(node)
+            return len(levels) - 1
+
         self.rules = [
             Rule(
                 _SIDES[entry.side],
                 valid_bars=entry.valid_bars,
                 max_bars=entry.max_bars or NEVER,
                 flat_at_close=entry.flat_at_close,
-                **{
-                    name: levels.setdefault(node, len(levels))
-                    for name in _LEVELS
-                    if (node := getattr(entry, name))
-                },
+                **{name: level(node) for name in _LEVELS if (node := getattr(entry, name))},
             )
             for entry in script.entries
         ]

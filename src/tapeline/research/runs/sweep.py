@@ -1,8 +1,7 @@
 """A strategy under every combination of some settings, and what its best result is worth."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from itertools import product
+from functools import partial
 from math import prod, sqrt
 from typing import Any
 
@@ -12,8 +11,7 @@ from tapeline.core.compute import Compute
 from tapeline.core.errors import TapelineError
 from tapeline.core.series import Floats, Series
 from tapeline.core.times import iso
-from tapeline.language import Script
-from tapeline.research.runs.backtest import Backtester
+from tapeline.research.runs.backtest import Backtester, Traded
 from tapeline.research.runs.overfitting import (
     deflated_sharpe,
     sharpe_per_step,
@@ -21,7 +19,9 @@ from tapeline.research.runs.overfitting import (
 )
 from tapeline.research.runs.request import MOST_SETTINGS, MOST_SWEEP_BARS
 from tapeline.research.runs.rows import SETTING
+from tapeline.research.runs.variants import Grid, Variants, combinations
 from tapeline.research.runs.work import Progress, Result, tidy
+from tapeline.simulator import Signals, Trials
 from tapeline.simulator.statistics import Curve
 
 PARTS = 5
@@ -32,13 +32,7 @@ _BATCH_BARS = 2_000_000
 _FIGURES = ("return_pct", "max_drawdown_pct", "trade_count", "win_rate_pct")
 
 
-def combinations(sweep: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
-
-
-def check_sweep_size(
-    sweep: Mapping[str, Sequence[Any]], bars: int = 0, plans_limit: int | None = None
-) -> None:
+def check_sweep_size(sweep: Grid, bars: int = 0, plans_limit: int | None = None) -> None:
     count, ours = (
         prod(map(len, sweep.values())),
         min(MOST_SETTINGS, MOST_SWEEP_BARS // max(bars, 1)),
@@ -55,44 +49,42 @@ def check_sweep_size(
 
 
 class Sweep:
-    def __init__(
-        self, backtester: Backtester, sweep: Mapping[str, Sequence[Any]], scripts: Sequence[Script]
-    ) -> None:
-        """`scripts` has one for each of the `combinations`."""
-        self._backtester, self._sweep, self._scripts = backtester, sweep, scripts
+    def __init__(self, backtester: Backtester, sweep: Grid, variants: Variants) -> None:
+        self._backtester, self._sweep, self._variants = backtester, sweep, variants
         self._settings, self._capital = combinations(sweep), backtester.terms.capital
         steps = len(backtester.tape.closes_at)
         self._part_ends = np.arange(1, PARTS + 1, dtype=np.int64) * steps // PARTS
-        self._sums = np.empty((len(scripts), PARTS, 4))
-        self._figures = np.empty((len(scripts), len(_FIGURES)))
+        self._sums = np.empty((len(self._settings), PARTS, 4))
+        self._figures = np.empty((len(self._settings), len(_FIGURES)))
         self._yearly = sqrt(backtester.steps_per_year)
 
     async def run(self, compute: Compute, progress: Progress) -> Result:
-        count = len(self._scripts)
-        size = max(1, min(_BATCH_BARS // self._backtester.data.bar_count, count // compute.workers))
+        count, bars = len(self._settings), self._backtester.data.bar_count
+        size = max(1, min(_BATCH_BARS // bars, count // compute.workers))
         starts = iter(range(0, count, size))
 
         async def take_turns() -> None:
             for start in starts:
                 progress.reach("computing", start / count)
-                batch = range(start, min(start + size, count))
-                await compute.run(lambda: self._try(batch))  # noqa: B023
+                await compute.run(partial(self._try, range(start, min(start + size, count))))
 
         await asyncio.gather(*(take_turns() for _ in range(compute.workers)))
         return await compute.run(self._result)
 
     def _try(self, batch: range) -> None:
+        trials = Trials(self._backtester.fresh(), self._backtester.tape)
         for number in batch:
-            _, trades, equity = self._backtester.trade_script(self._scripts[number])
+            trades, wins, equity = trials.trade(self._variants.rules(number), self._signals(number))
             curve = Curve.of(equity, self._capital, self._part_ends)
             self._sums[number] = curve.sums
-            won = 100 * np.count_nonzero(trades.pnl() > 0) / len(trades) if len(trades) else np.nan
-            self._figures[number] = (
-                100 * (curve.growth - 1),
-                100 * curve.max_drawdown,
-                len(trades),
-                won,
-            )
+            won = 100 * wins / trades if trades else np.nan
+            self._figures[number] = 100 * (curve.growth - 1), 100 * curve.max_drawdown, trades, won
+
+    def _signals(self, number: int) -> list[Signals]:
+        return [self._variants.signals(number, each) for each in self._backtester.data.markets]
+
+    def _traded(self, number: int) -> Traded:
+        return self._backtester.trade(self._variants.rules(number), self._signals(number))
 
     def _result(self) -> Result:
         figures = dict(zip(_FIGURES, self._figures.T, strict=True))
@@ -101,7 +93,7 @@ class Sweep:
         figures["sharpe"] = sharpes * self._yearly
         ranked = np.lexsort((-figures["return_pct"], -sharpes))
         best = int(ranked[0])
-        traded = self._backtester.trade_script(self._scripts[best])
+        traded = self._traded(best)
         result = self._backtester.result(traded)
         top = [
             {"settings": self._settings[row]}
@@ -160,7 +152,7 @@ class Sweep:
             return None
         choices = walk_forward_choices(self._sums)
         returns = {
-            choice: self._returns(self._backtester.trade_script(self._scripts[choice]).equity)
+            choice: self._returns(self._traded(choice).equity)
             for choice in set(choices)
             if choice is not None
         }
