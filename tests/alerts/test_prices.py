@@ -5,6 +5,7 @@ from uuid import UUID
 from tapeline.core.times import iso
 from tests.alerts.conftest import BTC, ETH, Desk
 from tests.support.alerts import Stream, firings, wait_until_watched
+from tests.support.bars import ms
 from tests.support.server import eventually
 
 
@@ -166,3 +167,22 @@ def test_one_process_watches_for_all_and_another_takes_over(database_url, desk, 
     wait_until_watched(second)
     desk.trade(111)
     assert values(second) == [101, 111]
+
+
+def test_a_polled_stocks_levels_follow_its_split(server, exchange, clock):
+    acme = "YAHOO:ACME"
+    clock.set(ms("2025-03-03T20:00:01"))
+    exchange.add(acme, calendar="XNYS", facts={"splits": [(ms("2025-03-04"), 4)]})
+    exchange.live.trade(acme, 400.0)
+    clock.advance(1)
+    for condition in ({"price_below": 380}, {"price_above": 420}):
+        assert server.call("set_alert", symbol=acme, condition=condition)["price"] == 400
+    wait_until_watched(server)
+    for time, price in (("14:30:01", 100.0), ("14:30:30", 106.0)):
+        clock.set(ms(f"2025-03-04T{time}"))
+        exchange.live.trade(acme, price)
+        clock.advance(20)
+        wait_until_watched(server, judged_ms=ms("2025-03-04T14:30"))
+    [firing] = firings(server, 1)
+    assert (firing["condition"], firing["value"]) == ({"price_above": 420}, 106)
+    assert firing["split_ratio"] == 4

@@ -33,6 +33,7 @@ def test_it_fires_when_the_bar_closes_and_is_pushed_as_a_signal(database_url, de
                 "triggered_at": "2025-03-03T12:32:00.000Z",
                 "instrument": BTC,
                 "late": False,
+                "event": "up",
                 "bar_time": "2025-03-03T12:31:00.000Z",
                 "payload": {"gain": 4},
                 "notification_id": 1,

@@ -74,8 +74,9 @@ class Feed(ABC):
             arm.is_dropped = True  # Work that is under way runs to its end, and must fire none.
 
     def health(self) -> dict[str, Any]:
-        health = Health("stale" if self._failure else "starting", waiting=self._failure)
-        health = self._watch.health() if self._watch else health
+        health = self._watch.health() if self._watch else Health("starting")
+        if self._failure:
+            health = health._replace(state="stale", waiting=self._failure)
         evaluated_ms = max(self.evaluated_ms or 0, health.last_ms or 0) or None
         return {"state": health.state, "evaluated_ms": evaluated_ms, "waiting": health.waiting}
 
@@ -88,7 +89,7 @@ class Feed(ABC):
         while self._watch is None:
             try:
                 self.instrument = (await symbols.resolve(arm.instrument, arm.account)).instrument
-                self._watch = self._open()
+                self._watch, self._failure = self._open(), None
             except Exception as error:
                 self._failure = reason_for(error)
                 await asyncio.sleep(backoff.next_s())

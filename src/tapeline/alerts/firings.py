@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tapeline.alerts.rules import Arm, Level, Signal
+from tapeline.alerts.rules import Arm, Signal
 from tapeline.core.table import rounded
 from tapeline.core.times import iso
 from tapeline.notify.entries import Extras, KindName, Notice
@@ -13,8 +13,8 @@ from tapeline.notify.entries import Extras, KindName, Notice
 
 def price_firing(arm: Arm, price: float, at_ms: int, **marks: bool) -> Notice:
     """`marks` are `late`, `estimated` and `already_passed`."""
-    level = arm.rule.condition
-    assert isinstance(level, Level)
+    level = arm.level
+    split = {} if arm.split_ratio == 1 else {"split_ratio": arm.split_ratio}
     side = level.kind.removeprefix("price_")
     return _notice(
         arm,
@@ -24,7 +24,7 @@ def price_firing(arm: Arm, price: float, at_ms: int, **marks: bool) -> Notice:
         {"interval": "", "condition": {"type": level.kind, "threshold": level.threshold}},
         price,
         at_ms,
-        {"late": False} | {name: True for name, is_so in marks.items() if is_so},
+        {"late": False} | {name: True for name, is_so in marks.items() if is_so} | split,
     )
 
 
@@ -52,7 +52,7 @@ def bar_firing(
         {"interval": interval, "condition": condition},
         close,
         closed_ms,
-        {"late": late, "bar_time": iso(bar_ms), **more},
+        {"late": late, "event": name, "bar_time": iso(bar_ms), **more},
     )
 
 
@@ -96,6 +96,7 @@ def _text(params: Mapping[str, Any]) -> str:
         params["late"] and "Late: this was found after it happened.",
         params.get("estimated") and "The trade was not heard, so price and time are its bar's.",
         params.get("already_passed") and "The level was already passed when the alert was set.",
+        params.get("split_ratio") and "The level was adjusted for a split.",
         params.get("simulated") and "This market is simulated.",
     ]
     return "\n".join(filter(None, lines))

@@ -7,9 +7,10 @@ from itertools import count
 
 from tapeline.alerts.feed import Feed, Shift
 from tapeline.alerts.firings import price_firing
-from tapeline.alerts.rules import Arm, Level
+from tapeline.alerts.rules import Arm
 from tapeline.core.series import PRICE_COLUMNS
 from tapeline.market.live import Gap, TradeWatch
+from tapeline.market.live.prices import OnGap, OnTrade
 
 _RECENT_TRADES = 2000
 _CONNECTING_MS = 2_000
@@ -28,7 +29,7 @@ class Levels:
         return len(self._rising) + len(self._falling)
 
     def add(self, arm: Arm) -> None:
-        level = _level(arm)
+        level = arm.level
         sign = 1 if (level.kind == "price_above") == arm.is_armed else -1
         key = sign * level.threshold
         # To re-arm, the price must leave the level, not only touch it.
@@ -109,9 +110,12 @@ class PriceFeed(Feed):
                 self._put_back(arm)
 
     def _open(self) -> TradeWatch:
+        return self._listen(self.on_trade, self.on_gap)
+
+    def _listen(self, on_trade: OnTrade, on_gap: OnGap) -> TradeWatch:
         # From just before, so that there is always a first gap, which tells the price.
         since_ms = min(self.until_ms, self._clock.now_ms() - 1)
-        return self._feeds.trades(self.instrument, self.on_trade, self.on_gap, since_ms)
+        return self._feeds.trades(self.instrument, on_trade, on_gap, since_ms)
 
     def _trades_after(self, since_ms: int) -> list[tuple[float, int]]:
         if not self._recent or self._recent[-1][1] <= since_ms:
@@ -127,7 +131,7 @@ class PriceFeed(Feed):
             self._step(arm, price, at_ms, until_ms, late=late, estimated=True)
 
     def _step(self, arm: Arm, price: float, at_ms: int, until_ms: int = 0, **marks: bool) -> None:
-        if arm.is_done or _level(arm).is_reached(price) != arm.is_armed:
+        if arm.is_done or arm.level.is_reached(price) != arm.is_armed:
             return
         if at_ms > arm.rule.expires_ms:
             return
@@ -142,8 +146,3 @@ class PriceFeed(Feed):
             self._shift.on_done(arm)
         else:
             self._levels.add(arm)
-
-
-def _level(arm: Arm) -> Level:
-    assert isinstance(arm.rule.condition, Level)
-    return arm.rule.condition

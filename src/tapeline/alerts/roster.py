@@ -14,8 +14,8 @@ from tapeline.alerts.bars import ScriptFeed
 from tapeline.alerts.feed import Feed, Shift
 from tapeline.alerts.forward import StrategyFeed
 from tapeline.alerts.ledger import Cursor, Ledger
-from tapeline.alerts.prices import PriceFeed
 from tapeline.alerts.rules import STATE, Arm, Level, read_rule
+from tapeline.alerts.splits import SplitAwareFeed
 from tapeline.core.clock import Clock
 from tapeline.core.parts import Parts
 from tapeline.notify.log import count_of
@@ -113,7 +113,7 @@ class Roster:
         cursor = self._cursors.get(arm.feed)
         if arm.feed not in self.feeds:
             is_level = isinstance(arm.rule.condition, Level)
-            kind = PriceFeed if is_level else StrategyFeed if arm.rule.book else ScriptFeed
+            kind = SplitAwareFeed if is_level else StrategyFeed if arm.rule.book else ScriptFeed
             self.feeds[arm.feed] = kind(arm.feed, self._shift)
             self.feeds[arm.feed].evaluated_ms = cursor and cursor.health["evaluated_ms"]
         was_judged = cursor is not None and revision <= cursor.revision

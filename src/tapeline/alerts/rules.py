@@ -48,6 +48,7 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     deliver_to: list[str] | None = None
     book: str | None = None
     """The paper book in which a strategy runs forward."""
+    condition_set_ms: int = 0
 
     def as_set(self, *, whole: bool = False) -> dict[str, Any]:
         """The condition in the shape that `set_alert` takes."""
@@ -88,6 +89,15 @@ class Arm(msgspec.Struct, eq=False, gc=False):
     fired_ms: int | None = None
     problem: str | None = None
     is_dropped: bool = False
+    split_ratio: float = 1
+    """Of the splits since its level was set."""
+
+    @property
+    def level(self) -> Level:
+        level = self.rule.condition
+        assert isinstance(level, Level)
+        ratio = self.split_ratio
+        return level if ratio == 1 else Level(level.kind, level.threshold / ratio)
 
     @property
     def is_done(self) -> bool:

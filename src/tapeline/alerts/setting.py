@@ -70,6 +70,8 @@ class Alerts:
         if changes.keys() & {"symbol", "watchlist"}:
             rule = replace(rule, symbol=None, watchlist=None)
         rule, began_ms = replace(rule, **changes), self._clock.now_ms()
+        if condition:
+            rule = replace(rule, condition_set_ms=began_ms)
         if rule.expires_ms <= began_ms:
             raise _refusal("expires_at", "This alert has expired. Give a later time, or `never`.")
         if changes.get("deliver_to"):
