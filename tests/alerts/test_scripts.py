@@ -4,6 +4,7 @@ from tapeline.core.times import iso
 from tapeline.language import limits
 from tests.alerts.conftest import BTC, ETH
 from tests.support.alerts import Stream, firings, wait_until_watched
+from tests.support.receiver import Receiver
 from tests.support.server import eventually
 
 ABOVE = {"script": "close > 100"}
@@ -113,3 +114,15 @@ spin(close) > 0
     desk.close_bars(101)
     wait_until_watched(desk.server)
     assert desk.server.call("list_alerts")[0]["state"] == "live"
+
+
+def test_a_delivery_carries_the_chart_or_goes_without_if_that_is_refused(desk):
+    with Receiver() as ntfy:
+        ntfy.answer = lambda _: (400 if len(ntfy.requests) == 1 else 200, {}, b"")
+        to = [f"ntfy://127.0.0.1:{ntfy.port}/topic"]
+        desk.set({"script": "close > sma(close, 5) + 40"}, interval="1m", deliver_to=to)
+        desk.close_bars(200)
+        desk.set({"price_above": 100}, deliver_to=to)
+        of_script, of_level, plain = ntfy.wait_for(3)
+    assert of_script.body[:4] == of_level.body[:4] == b"\x89PNG"
+    assert plain.body.startswith(b"200 on BINANCE:BTCUSDT at 2025-03-03 12:31:00 UTC")

@@ -38,16 +38,18 @@ def test_the_typescript_client_gets_the_frame(serve, over, mode):
 async def test_listening_tells_of_the_accounts_own_firings_until_the_key_is_revoked(serve):
     server = serve()
     key = server.http.post("/v1/keys", json={"name": "app"}).json()["key"]
-    async with server.holder_of(key).client() as client:
-        async with client.listen(resource_subscriptions=[URI, "tapeline://other"]) as updates:
-            assert updates.honored.resource_subscriptions == [URI]
-            server.user("bob")
-            log_notices(server, notice(1, account="bob"), 2)
-            assert (await anext(updates)).uri == URI
-            [read] = (await client.read_resource(URI)).contents
-            assert [row["value"] for row in json.loads(read.text)["data"]] == [2]
-            server.http.delete("/v1/keys/app")
-            assert [update async for update in updates] == []
+    async with (
+        server.holder_of(key).client() as client,
+        client.listen(resource_subscriptions=[URI, "tapeline://other"]) as updates,
+    ):
+        assert updates.honored.resource_subscriptions == [URI]
+        server.user("bob")
+        log_notices(server, notice(1, account="bob"), 2)
+        assert (await anext(updates)).uri == URI
+        [read] = (await client.read_resource(URI)).contents
+        assert [row["value"] for row in json.loads(read.text)["data"]] == [2]
+        server.http.delete("/v1/keys/app")
+        assert [update async for update in updates] == []
 
 
 async def test_listening_needs_the_scope_and_a_place_in_the_plan(serve):

@@ -2,6 +2,9 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx2
 
 from tapeline.notify.hub import Hub
 from tests.support.alerts import Stream, log_notices, notice
@@ -70,3 +73,12 @@ def test_writers_and_readers_in_two_processes_lose_and_repeat_nothing(database_u
         assert sorted(stream.values(60)) == list(range(60))
     assert stream.ids == sorted(stream.ids)
     assert sorted(drained) == list(range(60))
+
+
+def test_a_wait_whose_caller_has_left_drains_nothing(serve):
+    server = serve()
+    with suppress(httpx2.ReadTimeout):
+        server.http.get("/v1/notifications", params={"wait": 20}, timeout=0.3)
+    eventually(lambda: not is_waiting(server), 10)
+    log_notices(server, 1)
+    assert values(server.call("get_notifications")) == [1]

@@ -158,15 +158,16 @@ class ScriptFeed(BarFeed):
 
     def _fire(self, arm: Arm, bars: Series, row: int, hits: list[Hit]) -> None:
         closed_ms = int(bars.available[row])
-        if arm.is_dropped or closed_ms <= arm.since_ms or not arm.fire(closed_ms):
+        if arm.is_dropped or closed_ms <= arm.since_ms or not arm.may_fire(closed_ms):
             return
-        arm.since_ms, arm.is_armed = closed_ms, arm.rule.repeat
         bar = (float(bars["close"][row]), int(bars.time[row]), closed_ms)
         late = self._is_late(closed_ms)
         notices = [
             bar_firing(arm, hit.event, *bar, late=late, more=hit.more)
             for hit in (hits if arm.rule.repeat else hits[:1])
         ]
+        arm.count_firing(closed_ms)
+        arm.since_ms, arm.is_armed = closed_ms, arm.rule.repeat
         self._shift.ledger.note(arm, notices)
         if arm.is_done:
             self._shift.on_done(arm)

@@ -67,9 +67,9 @@ async def read_condition(
     if "price_below" in given:
         return Level("price_below", given["price_below"]), None
     settings = given.get("settings", {})
-    if signal := given.get("indicator_signal"):
-        program = await scripts.compile(account, source=_signal_source(signal))
-        label, events = signal["indicator"], {"signal": signal["signal"]}
+    if named := given.get("indicator_signal"):
+        program = await scripts.compile(account, source=_signal_source(named))
+        label, events = named["indicator"], {"signal": named["signal"]}
     else:
         program = await scripts.compile_either(account, given["script"], settings)
         names = _strategy_events(program) if has_book else _events(program, given.get("event"))
@@ -77,9 +77,10 @@ async def read_condition(
         given = given | {"script": program.ref or program.source}
     script = program.script
     cohort = _cohort(account, script.needs, interval)
-    return Signal(
+    signal = Signal(
         program.source, events, label, given, cohort, program.ref, settings, script.uses
-    ), program
+    )
+    return replace(signal, is_readable=program.shows_source(account)), program
 
 
 def pinned(signal: Signal, symbols: dict[str, str]) -> Signal:

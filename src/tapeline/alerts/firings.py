@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from tapeline.alerts.rules import Arm, Signal
+from tapeline.alerts.rules import Arm, Level, Signal
 from tapeline.core.table import rounded
 from tapeline.core.times import iso
 from tapeline.notify.entries import Extras, KindName, Notice
 
 
 def price_firing(arm: Arm, price: float, at_ms: int, **marks: bool) -> Notice:
-    """`marks` are `late`, `estimated` and `already_passed`."""
+    """The arm's next firing. `marks` are `late`, `estimated` and `already_passed`."""
     level = arm.level
     split = {} if arm.split_ratio == 1 else {"split_ratio": arm.split_ratio}
     side = level.kind.removeprefix("price_")
     return _notice(
         arm,
-        str(arm.fired_count),
+        str(arm.fired_count + 1),
         level.kind,
         f"is at or {side} {_figure(level.threshold)}",
         {"interval": "", "condition": {"type": level.kind, "threshold": level.threshold}},
@@ -73,7 +73,11 @@ def _notice(
     said = {"message": rule.message, "watchlist": rule.watchlist}
     said_too = {"simulated": arm.instrument.startswith("SIM:")}
     params |= {name: value for name, value in (said | said_too).items() if value}
-    chart = {"alert_id": arm.alert_id, "instrument": arm.instrument, "at_ms": at_ms}
+    chart = {"instrument": arm.instrument, "interval": rule.interval, "at_ms": at_ms}
+    if isinstance(rule.condition, Level):
+        chart["level"] = arm.level.threshold
+    elif rule.condition.is_readable:
+        chart |= {"alert_id": arm.alert_id, "version": arm.version}  # A source is not logged.
     return Notice(
         arm.account,
         f"{arm.alert_id}:{arm.version}:{arm.instrument}:{occasion}",

@@ -135,11 +135,14 @@ class PriceFeed(Feed):
             return
         if at_ms > arm.rule.expires_ms:
             return
-        fires = arm.is_armed and arm.fire(at_ms)
+        notices = []
+        if arm.is_armed and arm.may_fire(at_ms):
+            notices.append(price_firing(arm, price, at_ms, **marks))
+            arm.count_firing(at_ms)
         arm.is_armed = not arm.is_armed
         arm.since_ms = max(arm.since_ms, at_ms, until_ms)
         arm.bars_from_ms = arm.since_ms + 1
-        self._shift.ledger.note(arm, [price_firing(arm, price, at_ms, **marks)] if fires else ())
+        self._shift.ledger.note(arm, notices)
 
     def _put_back(self, arm: Arm) -> None:
         if arm.is_done:

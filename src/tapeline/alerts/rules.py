@@ -33,6 +33,8 @@ class Signal(msgspec.Struct, tag="script", frozen=True, omit_defaults=True, gc=F
     settings: dict[str, Any] = {}
     uses: dict[str, str] = {}
     symbols: dict[str, str] = {}
+    is_readable: bool = True
+    """Another account's public script runs, but nothing of its source is shown."""
 
 
 class Rule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -103,14 +105,13 @@ class Arm(msgspec.Struct, eq=False, gc=False):
     def is_done(self) -> bool:
         return not (self.is_armed or self.rule.repeat)
 
-    def fire(self, at_ms: int) -> bool:
-        """Count a firing, unless the cooldown or the expiry forbids it."""
+    def may_fire(self, at_ms: int) -> bool:
         rule = self.rule
         is_cooling = self.fired_ms is not None and at_ms < self.fired_ms + rule.cooldown_ms
-        if at_ms > rule.expires_ms or (rule.cooldown_ms and is_cooling):
-            return False
+        return at_ms <= rule.expires_ms and not (rule.cooldown_ms and is_cooling)
+
+    def count_firing(self, at_ms: int) -> None:
         self.fired_count, self.fired_ms = self.fired_count + 1, at_ms
-        return True
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in STATE}

@@ -94,6 +94,7 @@ class Alerts:
 
     async def _draft(self, caller: Caller, rule: Rule, given: dict[str, Any]) -> Draft:
         parts, interval, now_ms = self._parts, Interval.parse(rule.interval), self._clock.now_ms()
+        caller.plan.check_family("price_volume")
         condition, program = await read_condition(
             parts[Scripts], caller.account, given, interval, has_book=bool(rule.book)
         )
@@ -161,9 +162,7 @@ class Alerts:
                 raise TapelineError("conflict", "The alert fired or changed meanwhile. Try again.")
         signing_secrets: dict[str, str] = {}
         if rule.deliver_to:
-            names, signing_secrets = self._parts[Targets].named(
-                connection, account, rule.deliver_to
-            )
+            names, signing_secrets = self._parts[Targets].named(connection, caller, rule.deliver_to)
             rule = replace(rule, deliver_to=names)
         arms: list[Arm] = []
         if not (old and old.status == "active" and _watches_the_same(old, rule, now_ms)):
@@ -211,9 +210,10 @@ def _fire_at_once(
         preview = by_id.get(arm.instrument)
         if preview is None or not isinstance(arm.rule.condition, Level):
             continue
-        if preview.holds and preview.price is not None and arm.fire(now_ms):
-            arm.is_armed, arm.bars_from_ms = False, now_ms + 1
+        if preview.holds and preview.price is not None:
             fired.append(price_firing(arm, preview.price, now_ms, already_passed=True))
+            arm.count_firing(now_ms)
+            arm.is_armed, arm.bars_from_ms = False, now_ms + 1
         elif preview.clear_from_ms is not None:
             arm.bars_from_ms = preview.clear_from_ms
         elif preview.holds is not None:

@@ -3,7 +3,7 @@
 Each change takes the next revision of the `alerts` topic, so the watcher reads only what is new.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
@@ -121,6 +121,15 @@ def naming_target(connection: Connection, account: str, name: str, now_ms: int) 
     has_names = alerts.c.rule.contains('"deliver_to"')
     rules = select(alerts.c.rule).filter_by(account=account).where(is_watched(now_ms), has_names)
     return sum(name in (read_rule(rule).deliver_to or ()) for rule in connection.scalars(rules))
+
+
+def with_script(connection: Connection, chart: Mapping[str, Any]) -> dict[str, Any]:
+    """A firing's chart, with the script that fired unless the alert has been changed since."""
+    same = select(alerts.c.rule).filter_by(id=chart.get("alert_id"), version=chart.get("version"))
+    if not (rule := connection.scalar(same)):
+        return dict(chart)
+    signal, names = read_rule(rule).condition, ("source", "label", "settings", "uses", "symbols")
+    return {**chart, **{name: getattr(signal, name) for name in names}}
 
 
 def prune(connection: Connection, now_ms: int) -> None:

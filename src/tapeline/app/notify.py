@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
+from tapeline.access.credentials import Credentials
 from tapeline.access.keys import CREDENTIALS
+from tapeline.alerts.store import with_script
 from tapeline.core.clock import Clock
 from tapeline.core.parts import Builders, Job, Parts
 from tapeline.core.settings import Settings
@@ -28,9 +30,15 @@ def _hub(parts: Parts) -> Hub:
 
 def _courier(parts: Parts) -> Courier:
     async def draw(account: str, chart: Mapping[str, Any]) -> bytes:
-        raise NotImplementedError
+        from tapeline.operations.charting.firings import draw_firing
 
-    return Courier(parts[Database], parts[Clock], parts[Sender], draw)
+        whole = await parts[Database].read(lambda db: with_script(db, chart))
+        return await draw_firing(parts, account, whole)
+
+    async def is_granted(grant: str) -> bool:
+        return await parts[Credentials].current(grant) is not None
+
+    return Courier(parts[Database], parts[Clock], parts[Sender], draw, is_granted)
 
 
 async def _prune(parts: Parts) -> None:

@@ -32,6 +32,11 @@ _CHART_S = 5
 _STEP_ASIDE = 5
 """After this many refusals a message lets later ones go first."""
 
+_DISCONNECTED = Failure(
+    "The app that gave this URL is no longer connected. To go on using it, add it again under "
+    "this name."
+)
+
 DrawChart = Callable[[str, Mapping[str, Any]], Awaitable[bytes]]
 """A PNG, given an account and an entry's `chart`."""
 
@@ -49,7 +54,15 @@ class _Attempt(NamedTuple):
 
 
 class Courier:
-    def __init__(self, database: Database, clock: Clock, sender: Sender, draw: DrawChart) -> None:
+    def __init__(
+        self,
+        database: Database,
+        clock: Clock,
+        sender: Sender,
+        draw: DrawChart,
+        is_granted: Callable[[str], Awaitable[bool]],
+    ) -> None:
+        self._is_granted = is_granted
         self._database, self._clock, self._sender, self._draw = database, clock, sender, draw
         self._bell = asyncio.Event()
         self._in_flight: dict[str, asyncio.Task[None]] = {}
@@ -108,8 +121,10 @@ class Courier:
     async def _deliver(self, attempt: _Attempt) -> None:
         target = attempt.target
         try:
-            address, message = parse_address(target.url), await self._message(attempt)
-            failure = await self._sender.send(address, message, target.signing_secret)
+            failure: Failure | None = _DISCONNECTED
+            if target.grant is None or await self._is_granted(target.grant):
+                address, message = parse_address(target.url), await self._message(attempt)
+                failure = await self._sender.send(address, message, target.signing_secret)
             if failure:
                 logger.warning("Delivery to %s failed: %s", target.name, failure.reason)
             await self._database.write(lambda db: self._settle(db, attempt, failure))

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, case, delete, func, select, update
 
+from tapeline.core.caller import Caller
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError, did_you_mean, quoted
 from tapeline.core.times import iso
@@ -55,18 +56,21 @@ class Targets:
         return deliver_to
 
     def named(
-        self, connection: Connection, account: str, deliver_to: Sequence[str]
+        self, connection: Connection, caller: Caller, deliver_to: Sequence[str]
     ) -> tuple[list[str], dict[str, str]]:
         """Names for checked targets, saving those given as URLs; and new webhooks' secrets."""
-        names, signing_secrets = [], {}
+        account, names, signing_secrets = caller.account, [], {}
+        grant = caller.connection if caller.is_app else None
         for each in deliver_to:
             name = each
             if is_url(each):
                 same = select(targets.c.name).filter_by(account=account, url=each)
-                name = connection.scalar(same) or ""
+                usable = targets.c.grant.is_(None) | (targets.c.grant == grant)
+                name = connection.scalar(same.where(usable)) or ""
             if not name:
                 name = f"{parse_address(each).service}-{secrets.token_hex(3)}"
-                if secret := self._save(connection, account, name, each).get("signing_secret"):
+                saved = self._save(connection, account, name, each, grant=grant)
+                if secret := saved.get("signing_secret"):
                     signing_secrets[name] = secret
             names.append(name)
         return list(dict.fromkeys(names)), signing_secrets
@@ -110,12 +114,14 @@ class Targets:
         url: str,
         default: bool = False,
         chart: bool | None = None,
+        grant: str | None = None,
     ) -> dict[str, Any]:
         is_webhook, now_ms = parse_address(url).service == "webhook", self._clock.now_ms()
         secret = f"whsec_{b64encode(secrets.token_bytes(32)).decode()}"
         values = {
             "url": url,
             "signing_secret": secret,
+            "grant": grant,
             "is_default": default,
             "with_chart": not is_webhook if chart is None else chart,
         }

@@ -49,6 +49,7 @@ targets = Table(
     Column("name", Text, nullable=False),
     Column("url", Text, nullable=False),
     Column("signing_secret", Text, nullable=False),
+    Column("grant", Text),  # Of the app that gave the URL, which ends with it.
     Column("is_default", Boolean, nullable=False),
     Column("with_chart", Boolean, nullable=False),
     Column("created_ms", BigInteger, nullable=False),
