@@ -75,7 +75,7 @@ def set_alerts(server):
 
 
 @pytest.mark.timeout(120 + 40 * KILLS)
-def test_no_firing_is_lost_or_logged_twice(database_url, serve, exchange, clock):
+def test_no_firing_is_lost_or_logged_twice(serve, exchange, clock):
     chance, while_down = random.Random(KILLS), set()
     market = Market(exchange, clock, chance)
     server = serve(upstream_relay=exchange.url, delivery_allow="127.0.0.1", log_level="error")

@@ -7,6 +7,7 @@ import pytest
 
 from tapeline.alerts.conditions import _signal_source
 from tapeline.indicators.chart_names import CHART_NAMES
+from tapeline.indicators.signals import signal_names
 from tapeline.language import Catalogue, compile_script
 from tapeline.research.scripts import field_shapes
 
@@ -58,7 +59,7 @@ def test_an_alert_that_could_never_fire_is_refused_with_the_cause(demo, argument
 
 def test_every_signal_of_every_indicator_is_a_script_with_an_event():
     for known in CHART_NAMES:
-        for name in () if known.needs_script else known.indicator.signals:
+        for name in () if known.needs_script else signal_names(known.indicator):
             source = _signal_source({"indicator": known.name, "signal": name})
             assert list(compile_script(source, Catalogue(field_shapes())).events) == ["signal"]
 

@@ -76,9 +76,12 @@ def test_writers_and_readers_in_two_processes_lose_and_repeat_nothing(database_u
 
 
 def test_a_wait_whose_caller_has_left_drains_nothing(serve):
-    server = serve()
+    server, params = serve(), {"name": "get_notifications", "arguments": {"wait": 24}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     with suppress(httpx2.ReadTimeout):
-        server.http.get("/v1/notifications", params={"wait": 20}, timeout=0.3)
-    eventually(lambda: not is_waiting(server), 10)
+        server.http.get("/v1/notifications", params={"wait": 24}, timeout=0.3)
+    with suppress(httpx2.ReadTimeout):
+        server.http.post("/mcp", json=message, timeout=0.3)
+    eventually(lambda: not is_waiting(server), 15)
     log_notices(server, 1)
     assert values(server.call("get_notifications")) == [1]

@@ -1,6 +1,7 @@
 """A server in a process of its own, on a clock that the test's process moves."""
 
 import json
+import logging
 import mmap
 import subprocess
 import sys
@@ -38,4 +39,5 @@ def start_server(clock, **settings):
 
 if __name__ == "__main__":
     settings = load_settings(**json.loads(sys.argv[2]))
+    logging.basicConfig(level=settings.log_level.upper())
     http_server(app.build(settings, SharedClock(sys.argv[1]))).run([listen(settings)])

@@ -11,7 +11,7 @@ from tapeline.alerts.conditions import program_of
 from tapeline.alerts.feed import Feed, Shift
 from tapeline.alerts.firings import bar_firing
 from tapeline.alerts.rules import Arm
-from tapeline.alerts.squads import SQUAD, Hit, Squad, signal_of
+from tapeline.alerts.squads import Hit, Squad, regrouped, signal_of
 from tapeline.core.compute import Compute
 from tapeline.core.errors import TapelineError
 from tapeline.core.interval import Interval
@@ -23,7 +23,7 @@ from tapeline.research.insights import Insights
 from tapeline.research.loader import Loaded, Loader, Window
 from tapeline.research.scripts import Scripts
 
-_BARS_AT_ONCE = 1000
+_BARS_AT_ONCE = 200
 _INSIGHTS_S = 2
 """The longest that firings wait for their insights."""
 
@@ -106,6 +106,7 @@ class ScriptFeed(BarFeed):
         """The squads whose needs the load under way serves."""
         self._new: dict[Arm, None] = {}
         self._troubled: set[Arm] = set()
+        self._has_new_problem = False
         self._preparing: asyncio.Task[None] | None = None
 
     def add(self, arm: Arm, from_ms: int) -> None:
@@ -175,34 +176,23 @@ class ScriptFeed(BarFeed):
     def _note_problem(self, arm: Arm, problem: str | None) -> None:
         (self._troubled.add if problem and not arm.is_dropped else self._troubled.discard)(arm)
         if problem != arm.problem:
-            arm.problem = problem
+            arm.problem, self._has_new_problem = problem, True
             self._shift.ledger.note(arm)
 
     def _prepare(self) -> asyncio.Task[None] | None:
         """Scripts are compiled and planned as they come, not when the bar closes."""
         if self._preparing is None or self._preparing.done():
             is_sparse = sum(len(squad.scripts) for squad in self._squads) > 2 * len(self.arms)
-            is_due = self._new or is_sparse
+            is_due = self._new or is_sparse or self._has_new_problem
             self._preparing = asyncio.create_task(self._form_squads()) if is_due else None
         return self._preparing
 
     async def _form_squads(self) -> None:
-        parts = self._shift.parts
         while True:
-            new = list(self._new)
+            new, self._has_new_problem = list(self._new), False
             compiled = {arm: script for arm in new if (script := await self._compiled(arm))}
-            whole = []
-            for squad in self._squads:
-                left = {arm: each for arm, each in squad.scripts.items() if not arm.is_dropped}
-                if len(squad.scripts) == SQUAD and 2 * len(left) > SQUAD:
-                    whole.append(squad)
-                else:
-                    compiled = left | compiled
-            pairs = list(compiled.items())
-            for start in range(0, len(pairs), SQUAD):
-                scripts = dict(pairs[start : start + SQUAD])
-                whole.append(await parts[Compute].run(partial(Squad, scripts)))
-            self._squads = whole
+            regroup = partial(regrouped, self._squads, compiled)
+            self._squads = await self._shift.parts[Compute].run(regroup)
             for arm in new:
                 del self._new[arm]
             if not self._new:

@@ -11,6 +11,7 @@ from tapeline.alerts.rules import Level, Signal
 from tapeline.core.errors import InvalidArguments, Problem, TapelineError, did_you_mean, quoted
 from tapeline.core.interval import Interval
 from tapeline.indicators.chart_names import choose
+from tapeline.indicators.signals import signal_names, signal_script
 from tapeline.language import Needs
 from tapeline.language.never_true import why_never_true
 from tapeline.research.scripts import Program, Scripts
@@ -118,13 +119,14 @@ def _signal_source(given: object) -> str:
     indicator = chosen.setup.indicator
     word = "_".join(given["signal"].lower().replace("-", " ").split())
     signal = indicator.synonyms.get(word, word)
-    if signal not in indicator.signals:
-        has = ", ".join(indicator.signals) or f"none. Use a script, like `{indicator.name}() > 0`"
-        near = did_you_mean(word, indicator.signals, count=1)
+    if signal not in signal_names(indicator):
+        has = (
+            ", ".join(signal_names(indicator))
+            or f"none. Use a script, like `{indicator.name}() > 0`"
+        )
+        near = did_you_mean(word, signal_names(indicator), count=1)
         raise _refusal(f"{chosen.name} has no signal {quoted(word)}.{near} It has: {has}.")
-    named = [f"{key}={value!r}" for key, value in chosen.setup.params.items() if value is not None]
-    arguments = ", ".join([chosen.source, *named] if chosen.source else named)
-    return f"{indicator.name}({arguments}).{signal}"
+    return signal_script(chosen, signal)
 
 
 def _events(program: Program, asked: str | None) -> list[str]:

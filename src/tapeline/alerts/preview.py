@@ -14,7 +14,7 @@ from tapeline.core.instrument import Instrument
 from tapeline.core.interval import MINUTE, Interval
 from tapeline.core.parts import Parts
 from tapeline.core.series import Flags, Series
-from tapeline.core.times import iso
+from tapeline.core.times import LATEST_MS, iso
 from tapeline.language import Script
 from tapeline.market.bars import BarReader
 from tapeline.market.live import Feeds
@@ -69,10 +69,10 @@ async def preview_level(
 
     async def forming() -> None:
         bars = await reader.read(instrument, MINUTE, count=1, live=True)
-        rows = bars.series
-        is_forming = len(rows) and rows.available[-1] > bars.as_of_ms
-        if is_forming and not level.is_reached(rows[extreme][-1]):
-            preview.clear_from_ms = int(rows.time[-1])
+        opened_ms = bars.as_of_ms - bars.as_of_ms % MINUTE.ms
+        so_far = bars.series.between(opened_ms, LATEST_MS)[extreme].tolist()
+        if not bars.failure and not any(map(level.is_reached, so_far)):
+            preview.clear_from_ms = opened_ms
 
     async def optional(work: Any) -> None:
         with suppress(TapelineError, TimeoutError):

@@ -21,7 +21,7 @@ from tapeline.server.dialects import Dialect
 from tapeline.server.methods import SERVER_INFO, Context, mcp_server
 from tapeline.server.protocol import Client, Protocol, tool_result
 from tapeline.server.request import Request
-from tapeline.server.stream import notification_stream
+from tapeline.server.stream import notification_stream, while_connected
 
 _BOTH_TYPES = b"application/json, text/event-stream"
 _HANDSHAKE_VERSIONS = {b"", *(version.encode() for version in HANDSHAKE_PROTOCOL_VERSIONS)}
@@ -91,7 +91,12 @@ class Edge:
             or (is_modern and not _is_sound_modern_call(request, message))
         ):
             return await self._pass_to_sdk(request, client, body)
-        content, is_error = await tool_result(self._tools, client, tool, arguments)
+        result = tool_result(self._tools, client, tool, arguments)
+        if tool.effect == "drain":  # What is drained for a client that has left would go unread.
+            async with while_connected(request):
+                content, is_error = await result
+        else:
+            content, is_error = await result
         await request.reply(
             200,
             b'{"jsonrpc":"2.0","id":%b,"result":{"content":%b,"isError":%b%b}}'

@@ -17,7 +17,7 @@ from tapeline.market.live.waiting import Alarms, Job
 from tapeline.net.retry import Backoff
 from tapeline.sources.source import Source
 
-HOLD_S = 3
+HOLD_S = 15
 """How long trades wait for the gap before them to be backfilled."""
 _FRESH_BARS = 60
 
