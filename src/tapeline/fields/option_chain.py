@@ -11,7 +11,10 @@ from tapeline.core.times import DAY_MS
 YEAR_MS = 365 * DAY_MS
 _TENOR_MS = 30 * DAY_MS
 _WING_DELTA = 0.25
-_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+def _normal(points: Floats) -> Floats:
+    return np.array([math.erfc(-point / math.sqrt(2)) / 2 for point in points.tolist()])
 
 
 def greeks(
@@ -21,14 +24,15 @@ def greeks(
     spread = iv_pct / 100 * np.sqrt(years)
     d1 = np.log(forward / strike) / spread + spread / 2
     density = np.exp(-d1 * d1 / 2) / math.sqrt(2 * math.pi)
-    with np.errstate(invalid="ignore"):
-        call_delta = (1 + _erf(d1 / math.sqrt(2))) / 2
-    # Deribit scales the theta of an option's last day to the time that it has left.
-    days = np.maximum(years * 365, 1)
+    call_delta = _normal(d1)
+    call = forward * call_delta - strike * _normal(d1 - spread)
+    price = np.maximum(np.where(is_call, call, call - forward + strike), 0)
+    decay = forward * density * spread / (2 * 365 * years)
     return {
         "delta": np.where(is_call, call_delta, call_delta - 1),
         "gamma": density / (forward * spread),
-        "theta": -forward * density * spread / (2 * days),
+        # As on Deribit, a day takes no more than the option is worth.
+        "theta": -np.minimum(decay, price),
         "vega": forward * density * np.sqrt(years) / 100,
     }
 

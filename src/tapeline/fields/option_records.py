@@ -111,13 +111,13 @@ async def whole_chain(query: Query) -> tuple[Chain | None, Reading]:
 
 
 async def _keep_hourly(parts: Parts, asset: str, chain: Chain) -> None:
-    """So that a chain that was shown is there later, also where no recorder runs."""
+    """So that a chain is there for later calls, also where no recorder runs."""
 
-    async def keep(_web: Web) -> None:
+    async def keep() -> None:
         for one, rows in zip((option_chain, option_expiries, option_totals), chain, strict=True):
             await parts[Recorder].keep(one, asset, rows)
 
-    await parts[Publications].recent(("options kept", asset), deribit.DERIBIT, HOUR_MS, keep)
+    await parts[Publications].shared(("options kept", asset), HOUR_MS, keep)
 
 
 def _simulated(asset: str, now_ms: int) -> Series:

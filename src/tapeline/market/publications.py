@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 from sqlalchemy import Connection
 
 from tapeline.core.errors import UpstreamError
 from tapeline.core.series import Series
 from tapeline.core.tasks import SharedTasks
-from tapeline.core.times import DAY_MS, SECOND_MS
+from tapeline.core.times import DAY_MS, HOUR_MS, SECOND_MS
 from tapeline.sources.datasets import Dataset, Publisher, Web
 from tapeline.sources.sim.markets import LISTED_MS
 from tapeline.sources.sim.noise import fading_sum, shocks
@@ -41,14 +41,17 @@ class Contact(NamedTuple):
     """How asking a publisher has gone, in this process."""
 
     answered_ms: int | None
-    expected_ms: int
+    expected_ms: int | None
     failure: UpstreamError | None
 
 
 class Publications:
     def __init__(self, web: Web, database: Database) -> None:
         self.web, self.is_simulated = web, web.settings.demo
-        self.contacts: dict[Publisher, Contact] = {}
+        self._answered: dict[Publisher, tuple[int, int]] = {}
+        self._failed: TTLCache[tuple[Publisher, Hashable], UpstreamError] = TTLCache(
+            1024, HOUR_MS, web.now_ms
+        )
         self._database = database
         self._tasks = SharedTasks()
         self._held: LRUCache[str, Published] = LRUCache(512)
@@ -68,12 +71,20 @@ class Publications:
     async def recent(
         self, key: Hashable, publisher: Publisher, keep_ms: int, ask: Callable[[Web], Awaitable[T]]
     ) -> tuple[int, T]:
-        """When it was asked for and the answer, which all callers share for a while."""
+        """A publisher's answer, `shared`."""
+        return await self.shared(
+            key, keep_ms, lambda: self._noting(publisher, key, keep_ms, ask(self.web))
+        )
+
+    async def shared(
+        self, key: Hashable, keep_ms: int, ask: Callable[[], Awaitable[T]]
+    ) -> tuple[int, T]:
+        """When it came and the result, which all callers share for a while."""
         known = self._recent.get(key)
         if known is None or self.web.now_ms() >= known[0] + keep_ms:
 
             async def work() -> tuple[int, T]:
-                answer = await self._noting(publisher, keep_ms, ask(self.web))
+                answer = await ask()
                 self._recent[key] = (self.web.now_ms(), answer)
                 return self._recent[key]
 
@@ -95,7 +106,7 @@ class Publications:
             return held
         asking = dataset.final_rows(self.web, int(held.rows.time[-1]) if held else None)
         try:
-            rows = await self._noting(dataset.publisher, dataset.refresh_ms, asking)
+            rows = await self._noting(dataset.publisher, dataset.name, dataset.refresh_ms, asking)
             kept = await self._database.write(lambda db: _keep(db, dataset, rows, now_ms))
             if kept is None:
                 raise dataset.publisher.invalid(f"no finished rows of {dataset.name}")
@@ -105,15 +116,23 @@ class Publications:
             return held._replace(failure=error, fresh_until_ms=self.web.now_ms() + _RETRY_MS)
         return kept
 
-    async def _noting(self, publisher: Publisher, expected_ms: int, asking: Awaitable[T]) -> T:
+    def contact(self, publisher: Publisher) -> Contact:
+        """Its newest answer, and the failure of any of its routes that has not answered since."""
+        return Contact(
+            *self._answered.get(publisher, (None, None)),
+            next((error for (of, _), error in self._failed.items() if of is publisher), None),
+        )
+
+    async def _noting(
+        self, publisher: Publisher, key: Hashable, expected_ms: int, asking: Awaitable[T]
+    ) -> T:
         try:
             answer = await asking
         except UpstreamError as error:
-            before = self.contacts.get(publisher)
-            answered_ms = before.answered_ms if before else None
-            self.contacts[publisher] = Contact(answered_ms, expected_ms, error)
+            self._failed[publisher, key] = error
             raise
-        self.contacts[publisher] = Contact(self.web.now_ms(), expected_ms, None)
+        self._failed.pop((publisher, key), None)
+        self._answered[publisher] = (self.web.now_ms(), expected_ms)
         return answer
 
 

@@ -106,7 +106,9 @@ async def symbol_capabilities(call: Call, symbol: str) -> dict[str, Any]:
     ids = [market.id for market in markets]
     held = await call.parts[Database].read(lambda db: stored.holdings(db, BARS, ids, call.account))
     since_ms = call.now_ms() - DAY_MS
-    active = {key.target for key, each in held.items() if (each.last_ms or 0) >= since_ms}
+    active = {
+        k.target for k, each in held.items() if each.coverage and each.coverage[-1][1] >= since_ms
+    }
     available, blocked, not_applicable = [], {}, []
     for field in catalogue().values():
         if field.target not in ("symbol", "asset"):

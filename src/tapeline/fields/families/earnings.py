@@ -8,7 +8,7 @@ from tapeline.core.interval import DAY
 from tapeline.core.parts import Parts
 from tapeline.core.series import Series
 from tapeline.core.table import Column
-from tapeline.core.times import DAY_MS, EARLIEST_MS
+from tapeline.core.times import DAY_MS, EARLIEST_MS, LATEST_MS
 from tapeline.fields.buckets import newest, recorded_readings
 from tapeline.fields.field import Query, Reading, Unavailable, declare
 from tapeline.fields.gauges import read_gauge, recorded_reading
@@ -41,8 +41,8 @@ async def days_to_earnings(query: Query) -> Reading:
     instrument = query.symbol.instrument
     if instrument.kind != "stock" or instrument.venue != "YAHOO":
         raise Unavailable("not_applicable", f"{instrument.id} is not a company's stock.")
-    # A scan must get today's date too, so that it is read afresh in every mode.
-    everything = replace(query, count=None, start_ms=EARLIEST_MS, mode="latest")
+    # It is read afresh for a script too, which is what starts its record.
+    everything = replace(query, count=None, start_ms=EARLIEST_MS, end_ms=LATEST_MS, mode="latest")
     found = await recorded_readings(everything, earnings_date, instrument.native)
     readings = found.rows
     if not len(readings):

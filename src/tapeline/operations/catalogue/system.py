@@ -188,7 +188,7 @@ async def _venue_feed(call: Call, source: Source) -> dict[str, Any]:
 
 
 def _publisher_feed(call: Call, publisher: Publisher) -> dict[str, Any]:
-    contact = call.parts[Publications].contacts.get(publisher, (None, None, None))
+    contact = call.parts[Publications].contact(publisher)
     routes = [
         catalogue()[name].route
         for one in publisher.fields

@@ -1,12 +1,15 @@
 """Yahoo Finance's calendar: when a company next reports."""
 
+import asyncio
+from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import quote
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from tapeline.core.times import HOUR_MS, SECOND_MS
-from tapeline.net.network import Rate
+from tapeline.net.network import Rate, Upstream
 from tapeline.net.transports import Browser
 from tapeline.sources.datasets import Gauge, Publisher, Taken, Web
 
@@ -36,20 +39,37 @@ class _Reply(Struct, rename="camel"):
     quote_summary: _Summary
 
 
-async def _crumb(web: Web) -> str:
+@dataclass
+class _Pass:
     """Unlike the chart, this route wants a cookie, and the token that goes with it."""
-    upstream = YAHOO.upstream(web)
-    await upstream.send("https://fc.yahoo.com/")  # Answers 404, and sets the cookie.
-    return await upstream.text("https://query1.finance.yahoo.com/v1/test/getcrumb")
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    crumb: str | None = None
+
+    async def other_than(self, refused: str | None, upstream: Upstream) -> str:
+        async with self.lock:
+            if self.crumb is None or self.crumb == refused:
+                await upstream.send("https://fc.yahoo.com/")  # Answers 404, and sets the cookie.
+                self.crumb = await upstream.text(
+                    "https://query1.finance.yahoo.com/v1/test/getcrumb"
+                )
+            return self.crumb
+
+
+_PASSES: WeakKeyDictionary[Upstream, _Pass] = WeakKeyDictionary()
 
 
 @lru_cache(maxsize=4096)
 def next_report(symbol: str) -> Gauge:
     async def take(web: Web) -> Taken:
         url = f"https://query2.finance.yahoo.com/v10/finance/quoteSummary/{quote(symbol, safe='')}"
-        query = {"modules": "calendarEvents", "formatted": "false", "crumb": await _crumb(web)}
-        upstream = YAHOO.upstream(web)
-        reply = await upstream.send(url, params=query)
+        upstream, crumb = YAHOO.upstream(web), None
+        for _ in range(2):
+            crumb = await _PASSES.setdefault(upstream, _Pass()).other_than(crumb, upstream)
+            query = {"modules": "calendarEvents", "formatted": "false", "crumb": crumb}
+            reply = await upstream.send(url, params=query)
+            if reply.status != 401:
+                break
         if reply.status != 404:  # What it has no calendar for.
             upstream.successful(reply)
         found = YAHOO.shaped(upstream.decoded(reply), _Reply).quote_summary.result

@@ -215,7 +215,10 @@ def _daily_means(path: str, columns: Mapping[str, tuple[str, float]]) -> Dataset
             [
                 (
                     day_of(int(day["timestamp"] or 0) * SECOND_MS),
-                    *(day[theirs] for theirs, _ in columns.values()),
+                    *(
+                        day.get(theirs) if theirs == "USD" else day[theirs]
+                        for theirs, _ in columns.values()
+                    ),
                 )
                 for day in days
             ],
