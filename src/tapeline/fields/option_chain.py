@@ -27,11 +27,11 @@ def greeks(
     call_delta = _normal(d1)
     call = forward * call_delta - strike * _normal(d1 - spread)
     price = np.maximum(np.where(is_call, call, call - forward + strike), 0)
-    decay = forward * density * spread / (2 * 365 * years)
+    decay = forward * density * spread / (2 * np.maximum(365 * years, 1))
     return {
         "delta": np.where(is_call, call_delta, call_delta - 1),
         "gamma": density / (forward * spread),
-        # As on Deribit, a day takes no more than the option is worth.
+        # As on Deribit, it is for no more time than is left, and no more than the option is worth.
         "theta": -np.minimum(decay, price),
         "vega": forward * density * np.sqrt(years) / 100,
     }

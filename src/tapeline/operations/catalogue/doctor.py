@@ -18,13 +18,14 @@ from tapeline.market.directory import Directory, with_calendar
 from tapeline.net import failures
 from tapeline.net.network import Network
 from tapeline.operations.arguments import Arguments, Symbol
+from tapeline.operations.dispatch import MAX_WAIT_S
 from tapeline.operations.registry import Call, operation
 from tapeline.sources.probes import Probe, declared_probes
 from tapeline.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_S = 45
+_PATIENCE_S = MAX_WAIT_S - 1
 _PROBED_DAYS = 10
 _STATES = {
     "offline": "offline",
