@@ -37,7 +37,6 @@ def test_the_doctor_reads_every_publisher_and_every_source_of_bars(exchange, ser
         if "publishers" in p.ask.__module__ or "datasets" in p.ask.__module__
     ]
     found = checks(server, only=",".join(["/bars", *own]))
-    print(sorted((r["took_ms"], n) for n, r in found.items())[-14:])
     assert {name: row["detail"] for name, row in found.items() if row["state"] != "ok"} == {}
     assert (
         len([name for name in found if name.endswith("/bars")])

@@ -118,10 +118,9 @@ class Publications:
 
     def contact(self, publisher: Publisher) -> Contact:
         """Its newest answer, and the failure of any of its routes that has not answered since."""
-        return Contact(
-            *self._answered.get(publisher, (None, None)),
-            next((error for (of, _), error in self._failed.items() if of is publisher), None),
-        )
+        answered_ms, expected_ms = self._answered.get(publisher, (None, None))
+        failed = (error for (of, _), error in self._failed.items() if of is publisher)
+        return Contact(answered_ms, expected_ms, next(failed, None))
 
     async def _noting(
         self, publisher: Publisher, key: Hashable, expected_ms: int, asking: Awaitable[T]

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tapeline.fields.recorder import Recorder
@@ -24,9 +26,10 @@ def record(server, minutes):
 
 @pytest.fixture(autouse=True, scope="module")
 def _unhurried():
-    """Our own rate limits run on the real clock, while these tests move hours in a second."""
+    """Our rate limits and the recorder's rounds go by real time, while these tests skip hours."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Publisher, "upstream", _upstream)
+        patch.setattr(Recorder, "run", lambda *_: asyncio.Event().wait())
         yield
 
 

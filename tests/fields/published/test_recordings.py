@@ -52,8 +52,17 @@ def test_greeks_are_deribits_own():
     years = (expiry - column("timestamp")) / YEAR_MS
     ours = greeks(column("underlying_price"), strike, years, column("mark_iv"), side == "C")
     # Deribit rounds its greeks to five decimals, and the IV that we start from to two.
+    # A theta that is the option's whole price follows a mark price from some moments before.
+    is_whole = np.isclose(
+        -column("greeks.theta"), column("mark_price") * column("underlying_price"), 1e-2
+    )
+    np.testing.assert_allclose(
+        ours["theta"][is_whole], column("greeks.theta")[is_whole], 0.025, 0.05
+    )
+    assert is_whole.sum() < 100
     for name, within in {"delta": 1e-4, "gamma": 6e-6, "vega": 0.02, "theta": 0.05}.items():
-        np.testing.assert_allclose(ours[name], column(f"greeks.{name}"), rtol=2e-3, atol=within)
+        rest = ~is_whole | (name != "theta")
+        np.testing.assert_allclose(ours[name][rest], column(f"greeks.{name}")[rest], 1e-3, within)
 
 
 def test_a_whole_real_chain(server, exchange):
