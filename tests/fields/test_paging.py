@@ -9,7 +9,7 @@ from tapeline.fields.buckets import newest
 from tapeline.fields.field import Reading, catalogue
 from tests.fields import world
 from tests.fields.world import BYBIT, NOW, PERPETUALS
-from tests.support.bars import ms
+from tests.support.bars import ms, random_bars
 
 
 def followed(server, path, **params):
@@ -59,6 +59,16 @@ def test_the_tool_pages_by_next_until_ms(demo, field):
         times += [row["time"] for row in answer["data"][f"{field}@1h"]]
         covered = answer["ranges"][f"{field}@1h"]
     assert times == [iso(time) for time in range(until_ms, start_ms - 1, -HOUR_MS)]
+
+
+def test_oldest_first_from_long_before_the_listing_fetches_little(server, exchange):
+    exchange.add("BINANCE:BTCUSDT", "5m", random_bars(60_000, "5m", start="2024-07-01"))
+    asked = {"symbol": "BINANCE:BTCUSDT", "timeframe": "5m", "since_ms": 0, "order": "asc"}
+    rows = server.http.get("/v1/klines/history", params=asked).json()["data"]
+    assert [row["time"] for row in rows] == [
+        iso(ms("2024-07-01") + n * 300_000) for n in range(100)
+    ]
+    assert exchange.count("klines") < 45
 
 
 def test_an_answer_cut_for_size_continues_within_its_relative_window(demo):

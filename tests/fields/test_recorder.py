@@ -100,6 +100,19 @@ def test_open_interest_that_no_venue_serves_is_recorded(server, exchange):
     assert (change["window_s"], change["previous_oi"]) == (60, rows[0]["oi"])
 
 
+def test_open_interest_is_kept_past_the_venues_thirty_days(server, exchange, clock):
+    world.fill(exchange, [BINANCE])
+    server.call("get_market_data", symbol=BINANCE, oi=1)
+    clock.set(MINUTE + 29 * MINUTE_MS)
+    rounds(server, 2, 3600)
+    clock.advance(40 * 86_400)
+    window = {"since_ms": NOW, "until_ms": NOW + 600 * MINUTE_MS, "timeframe": "1h"}
+    rows = server.call("get_market_data", symbol=BINANCE, oi=True, **window)["data"]["oi@1h"]
+    assert [row["oi"] for row in rows] == [
+        world.oi(BINANCE, MINUTE + n * MINUTE_MS) for n in (149, 89)
+    ]
+
+
 def binance_frames(time_ms, is_long):
     order = {"S": "SELL" if is_long else "BUY", "p": "1", "ap": "50000", "q": "9", "z": "3"}
     return "btcusdt@forceOrder", {"e": "forceOrder", "o": order | {"T": time_ms}}

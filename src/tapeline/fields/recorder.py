@@ -8,6 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from cachetools import TTLCache
@@ -53,7 +54,7 @@ class Recording:
     """For a stream: runs for as long as the target is wanted, and calls `Recorder.keep`."""
     every_s: int = 60
     max_targets: int = 120
-    """So that it leaves most of a venue's rate limit to callers. Those asked for come first."""
+    """So that it leaves most of a venue's rate limit to callers."""
     targets_of: Callable[[Instrument], Iterable[str]] = lambda _: ()
     """What to record for an instrument that a watchlist or an alert holds."""
 
@@ -244,9 +245,11 @@ class Recorder:
         watched = await self._watched()
         wanted: dict[SeriesKey, Recording] = {}
         for one in _RECORDINGS.values():
-            keys = [key for key in recent if key == one.key(key.target)]
-            keys += [one.key(target) for each in watched for target in one.targets_of(each)]
-            wanted |= dict.fromkeys(list(dict.fromkeys(keys))[: one.max_targets], one)
+            asked_for = [key for key in recent if key == one.key(key.target)]
+            held_for = [one.key(target) for each in watched for target in one.targets_of(each)]
+            # In turns, so that neither a wide scan nor a long watchlist crowds out the other.
+            keys = dict.fromkeys(filter(None, chain(*zip_longest(asked_for, held_for))))
+            wanted |= dict.fromkeys(list(keys)[: one.max_targets], one)
         return wanted
 
     async def _watched(self) -> list[Instrument]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from tapeline.core.errors import TapelineError, did_you_mean, quoted
+from tapeline.core.series import Series
 from tapeline.core.table import Later
 from tapeline.core.times import DAY_MS, LATEST_MS
 from tapeline.fields.field import Field, Query, Reading, Unavailable, why_empty
@@ -17,6 +18,7 @@ from tapeline.operations.registry import Call
 log = logging.getLogger(__name__)
 
 FIELD_WAIT_S = MAX_WAIT_S - 3
+_EMPTY_PAGES = 16
 Detail = Literal["full", "compact", "summary"]
 Outcome = Reading | Unavailable | TapelineError
 
@@ -103,20 +105,41 @@ async def _newest(one: Wanted) -> Reading:
 
 async def _oldest(one: Wanted) -> Reading:
     """Fields give a window's newest rows, so the window is widened until it holds a page."""
-    query = one.query
-    span_ms = (one.rows + 1) * query.timeframe.ms if query.timeframe else DAY_MS
-    while True:
-        end_ms = min(query.end_ms, query.start_ms + span_ms)
-        is_all = end_ms >= min(query.end_ms, query.at_ms)
-        try:
-            reading = await one.field.read(replace(query, count=None, end_ms=end_ms))
-            times = reading.series.time
-            if is_all or (len(times) > one.rows and times[0] != times[-1]):
-                return reading
-        except Unavailable as absent:
-            if is_all or absent.reason != "no_data":
-                raise
+    query, last_ms = one.query, min(one.query.end_ms, one.query.at_ms + 1)
+    span_ms = page_ms = (one.rows + 1) * query.timeframe.ms if query.timeframe else DAY_MS
+    start_ms, is_found = query.start_ms, query.timeframe is None
+    while start_ms + span_ms < last_ms:
+        window = replace(query, count=None, start_ms=start_ms, end_ms=start_ms + span_ms)
+        reading = await _or_nothing(one.field, window)
+        times = reading.series.time
+        if len(times) > one.rows and times[0] != times[-1]:
+            return reading
         span_ms *= 4
+        if not is_found and not len(times) and span_ms > _EMPTY_PAGES * page_ms:
+            start_ms = await _before_first_row(one, window.end_ms, last_ms, page_ms)
+            span_ms, is_found = page_ms, True
+    return await one.field.read(replace(query, count=None, start_ms=start_ms))
+
+
+async def _before_first_row(one: Wanted, low_ms: int, high_ms: int, within_ms: int) -> int:
+    """Found by halving: a window that grew until it met the rows could take in years of them."""
+    while high_ms - low_ms > within_ms:
+        middle_ms = (low_ms + high_ms) // 2
+        probe = replace(one.query, count=1, start_ms=low_ms, end_ms=middle_ms)
+        if len((await _or_nothing(one.field, probe)).series):
+            high_ms = middle_ms
+        else:
+            low_ms = middle_ms
+    return low_ms
+
+
+async def _or_nothing(field: Field, query: Query) -> Reading:
+    try:
+        return await field.read(query)
+    except Unavailable as absent:
+        if absent.reason != "no_data":
+            raise
+        return Reading(Series.empty(), {})
 
 
 async def _read_apart(one: Wanted, form: Form) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tapeline.core.compute import Compute
-from tapeline.core.errors import UpstreamError
+from tapeline.core.errors import TapelineError, UpstreamError
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import MINUTE
 from tapeline.core.ranges import Ranges
@@ -216,6 +216,9 @@ async def heatmap_clusters(query: Query) -> Reading:
             failed[market.id] = error
             continue
         shown = len(newest(query, bars.series))
+        if shown > heatmap.MAX_ROWS:
+            message = f"heatmap_clusters is worked out for up to {heatmap.MAX_ROWS:,} bars at once."
+            raise TapelineError("depth_too_large", message)
         rows = await query.parts[Compute].run(partial(heatmap.clusters, bars.series, shown))
         answers = Answers({market: held_bars(bars)._replace(rows=rows)}, failed)
         lineup = line_up(query, answers, query.interval.ms, anchor=market, are_flows=True)

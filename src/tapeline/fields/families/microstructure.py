@@ -185,12 +185,12 @@ async def trades_kline(query: Query) -> Reading:
     return await _trade_buckets(query, "all")
 
 
-@declare(**_TRADE_BUCKETS, contents="the same, spot", route="/v1/trades/kline/spot")
+@declare(**_TRADE_BUCKETS, contents="trades_kline, spot", route="/v1/trades/kline/spot")
 async def trades_kline_spot(query: Query) -> Reading:
     return await _trade_buckets(query, "spot")
 
 
-@declare(**_TRADE_BUCKETS, contents="the same, perpetuals", route="/v1/trades/kline/futures")
+@declare(**_TRADE_BUCKETS, contents="trades_kline, perpetuals", route="/v1/trades/kline/futures")
 async def trades_kline_futures(query: Query) -> Reading:
     return await _trade_buckets(query, "futures")
 

@@ -41,12 +41,14 @@ _RATIOS = ("account_ratio", "top_account_ratio", "top_position_ratio")
 )
 async def oi(query: Query) -> Reading:
     lineup, prices = await asyncio.gather(_buckets(query), _prices(query))
+    if lineup.rows.available[-1] > query.at_ms:
+        prices = await _prices(replace(query, live=True))
     total, close = lineup.total("oi"), values_at(prices, "close", lineup.rows.time)
     return lineup.reading(query, {"oi": total, "oi_usd": in_usd(lineup.unit, total * close)})
 
 
 async def _prices(query: Query) -> Series:
-    wider = replace(query, count=query.count and query.count + 2, live=query.mode != "script")
+    wider = replace(query, count=query.count and query.count + 2)
     try:
         return (await read_bars(wider, query.symbol.instrument)).series
     except UpstreamError:

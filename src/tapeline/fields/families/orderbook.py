@@ -28,7 +28,8 @@ def _market_ids(instrument: Instrument) -> list[str]:
 async def book_depth(parts: Parts, target: str) -> Series:
     """Each side's quantity and value within each band around the mid, and how far both reach."""
     book = await parts[FlowReader].book(await market_named(parts, target))
-    if not len(book.bids) or not len(book.asks):
+    # Before a market opens, its bids may lie above its asks.
+    if not len(book.bids) or not len(book.asks) or book.bids[0, 0] > book.asks[0, 0]:
         return Series.empty()
     mid = (book.bids[0, 0] + book.asks[0, 0]) / 2
     cells = {"reach_pct": 100 * min(mid - book.bids[-1, 0], book.asks[-1, 0] - mid) / mid}

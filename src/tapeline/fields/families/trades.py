@@ -74,12 +74,12 @@ async def trades_spot(query: Query) -> Reading:
     return await _latest(query, "spot")
 
 
-@declare(**_TRADES, contents="the same, perpetuals", route="/v1/trades/futures")
+@declare(**_TRADES, contents="perpetual trades", route="/v1/trades/futures")
 async def trades_futures(query: Query) -> Reading:
     return await _latest(query, "futures")
 
 
-@declare(**_TRADES, contents="those over min_usd", route="/v1/trades/large", takes=("min_usd",))
+@declare(**_TRADES, contents="perp trades over min_usd", route="/v1/trades/large", takes=("min_usd",))
 async def trades_large(query: Query) -> Reading:
     least = LARGE_USD if query.options["min_usd"] is None else query.options["min_usd"]
     tapes, left_out = await _tapes(query, "futures", max(_SEARCHED, query.count or 1))

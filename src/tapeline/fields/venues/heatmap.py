@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tapeline.core.series import Floats, Series
 
 LOOKBACK = 168
+MAX_ROWS = 200_000
 COLUMNS = (
     "density_up",
     "density_down",

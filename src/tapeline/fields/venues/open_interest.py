@@ -11,7 +11,7 @@ from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.parts import Parts
 from tapeline.core.series import Floats, Series
-from tapeline.core.times import MINUTE_MS
+from tapeline.core.times import DAY_MS, MINUTE_MS
 from tapeline.fields.buckets import last_per_bucket
 from tapeline.fields.field import Query, Unavailable
 from tapeline.fields.recorder import Recorder, recording
@@ -41,22 +41,34 @@ async def open_interest(parts: Parts, target: str) -> Series:
 
 
 async def market_states(query: Query, state: State, market: Instrument) -> Held:
-    interval, reader = query.interval, query.parts[FlowReader]
-    is_recorded = state == "open_interest" and not reader.flow(market).open_interest(
-        market, interval
-    )
+    interval, reader, recorder = query.interval, query.parts[FlowReader], query.parts[Recorder]
 
     async def served(start_ms: int, end_ms: int) -> Held:
         loaded = await reader.states(state, market, interval, start_ms, end_ms)
         said = {"note": _SYNC_NOTE} if market.venue == "BINANCE" and not len(loaded.rows) else {}
-        return Held(loaded.rows, loaded.failure, loaded.holding.first_ms, said=said)
+        return Held(loaded.rows, loaded.failure, loaded.holding.first_ms, loaded.gaps, said)
 
     async def recorded(start_ms: int, end_ms: int) -> Held:
-        found = await query.parts[Recorder].read(open_interest, market.id, start_ms, end_ms)
+        found = await recorder.read(open_interest, market.id, start_ms, end_ms)
         rows = _at_bucket_ends(found.rows, interval)
         return Held(rows, None, found.since_ms, said=found.provenance())
 
-    return await reach_back(query, interval.ms, recorded if is_recorded else served)
+    async def both(start_ms: int, end_ms: int) -> Held:
+        """The recording stands in where the venue no longer serves its rows."""
+        await recorder.want(open_interest, market.id)
+        held = await served(start_ms, end_ms)
+        if lost := [end for start, end in held.unknown if start < query.at_ms - 2 * DAY_MS]:
+            older = await recorded(start_ms, lost[-1] // interval.ms * interval.ms + interval.ms)
+            firsts = [each for each in (held.first_ms, older.first_ms) if each is not None]
+            held = held._replace(
+                rows=older.rows.merged(held.rows), first_ms=min(firsts, default=None)
+            )
+        return held._replace(unknown=())
+
+    load = served
+    if state == "open_interest":
+        load = both if reader.flow(market).open_interest(market, interval) else recorded
+    return await reach_back(query, interval.ms, load)
 
 
 def _at_bucket_ends(readings: Series, interval: Interval) -> Series:

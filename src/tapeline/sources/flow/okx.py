@@ -10,7 +10,7 @@ from tapeline.core.clock import Clock
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import DAY, Interval
 from tapeline.core.series import Series
-from tapeline.core.times import DAY_MS, HOUR_MS
+from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS
 from tapeline.sources.flow import flow
 from tapeline.sources.flow.flow import Book, Feed, Flow, NextFunding
 from tapeline.sources.pages import columns_of
@@ -19,6 +19,7 @@ from tapeline.sources.venue import Venue, spelled
 _PAGE = 100
 _FUNDING_PAGE = 400
 _STATISTICS_KEPT = 1400
+_SETTLED_MS = 10 * MINUTE_MS
 _PERIODS = spelled("5m", "15m", "30m", "1H", "4H") | {DAY: "1Dutc"}
 # OKX limits each route apart, and some for each market. These bursts are half of those limits.
 _COSTS = {"market/books-full": 2, "public/instruments": 1, "public/liquidation-orders": 1}
@@ -103,12 +104,15 @@ class OkxFlow(Flow[Venue]):
     ) -> Feed | None:
         async def rows(start_ms: int, end_ms: int) -> Series:
             query = {"instId": instrument.native, "period": _PERIODS[interval], "limit": _PAGE}
-            bounds = {"begin": start_ms - 1, "end": end_ms}
+            bounds = {"begin": start_ms - 1, "end": end_ms + interval.ms}
             listed = await self._ask(f"rubik/stat/contracts/{route}", **query, **bounds)
             # OKX does not say which end a stamp is. Read as the start, it is never seen too early.
-            return flow.states(listed, {"time": 0, **layout}, interval, stamped_at_end=False)
+            found = flow.states(listed, {"time": 0, **layout}, interval, stamped_at_end=False)
+            # The last row moves until the next has begun.
+            is_final = found.available < self.clock.now_ms() - _SETTLED_MS
+            return found.take(is_final | (found.time < found.time[-1:]))
 
-        page_ms, reach_ms = (_PAGE - 1) * interval.ms, _STATISTICS_KEPT * interval.ms
+        page_ms, reach_ms = (_PAGE - 2) * interval.ms, _STATISTICS_KEPT * interval.ms
         return Feed(rows, page_ms, reach_ms) if interval in _PERIODS else None
 
     def liquidations(self, instrument: Instrument) -> Feed:
