@@ -254,3 +254,14 @@ def test_four_years_of_real_funding(server, exchange):
     assert [row["rate_pct"] for row in rows] == pytest.approx(
         [100 * rate for _, rate in paid[::-1]]
     )
+
+
+def test_the_doctor_asks_each_route_through_its_parser(server, exchange):
+    world.fill(exchange)
+    for market in ("COINBASE:BTCUSD", "KRAKEN:BTCUSD"):
+        exchange.add(market, book=world.book(OKX), tape=world.tape(OKX))
+    exchange.fail("shape", "books-full")
+    only = "/book,/trades,/funding,/open_interest,okx-swap/liq,bybit-linear/liq"
+    checks = server.http.get("/v1/doctor", params={"only": only}).json()["data"]
+    failed = {check["check"]: check["state"] for check in checks if check["state"] != "ok"}
+    assert len(checks) == 28 and failed == {"okx-spot/book": "changed", "okx-swap/book": "changed"}

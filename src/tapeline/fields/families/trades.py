@@ -79,7 +79,9 @@ async def trades_futures(query: Query) -> Reading:
     return await _latest(query, "futures")
 
 
-@declare(**_TRADES, contents="perp trades over min_usd", route="/v1/trades/large", takes=("min_usd",))
+@declare(
+    **_TRADES, contents="perp trades over min_usd", route="/v1/trades/large", takes=("min_usd",)
+)
 async def trades_large(query: Query) -> Reading:
     least = LARGE_USD if query.options["min_usd"] is None else query.options["min_usd"]
     tapes, left_out = await _tapes(query, "futures", max(_SEARCHED, query.count or 1))
