@@ -8,6 +8,7 @@ import pytest
 from tests.support.alerts import Stream, log_notices, notice
 from tests.support.bars import random_bars
 from tests.support.oauth import App
+from tests.support.receiver import Receiver
 from tests.support.server import eventually
 
 RISES = {"source": 'event("rise", close > open)', "instrument": "BTCUSDT"}
@@ -136,6 +137,24 @@ def test_a_subscription_outlives_a_token_and_not_its_grant(serve, clock):
         assert stream.values(3) == [1, 2, 3]
         server.http.delete("/v1/apps/Test app")
         eventually(lambda: stream.has_ended)
+
+
+def test_a_url_that_an_app_gave_gets_nothing_once_the_app_is_revoked(serve):
+    server = serve(demo=True, delivery_allow="127.0.0.1")
+    app = App(server)
+    user = app.user(app.sign_in(server.key))
+    passed = {"symbol": "BTCUSDT", "condition": {"price_above": 1}}
+
+    def targets():
+        return server.http.get("/v1/targets").json()["data"]
+
+    with Receiver() as receiver:
+        user.call("set_alert", **passed, deliver_to=[receiver.url])
+        receiver.wait_for(1)
+        server.http.delete("/v1/apps/Test app")
+        server.call("set_alert", **passed, deliver_to=[targets()[0]["name"]])
+        eventually(lambda: "no longer connected" in str(targets()[0]["last_error"]))
+        assert len(receiver.requests) == 1
 
 
 @pytest.mark.parametrize("change", [{"waitlisted": True}, {"plan": "none"}])

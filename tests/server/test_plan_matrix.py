@@ -176,7 +176,13 @@ def reads_markets(operation):
     return operation.open_world and has_step and has_market and not names_objects(operation)
 
 
-@each(lambda op: op.name.removeprefix("get_") in catalogue())
+def gives_market_data(operation):
+    """A sync only counts the rows that it stored."""
+    is_field = operation.name.removeprefix("get_") in catalogue()
+    return is_field or (reads_markets(operation) and operation.name != "sync_history")
+
+
+@each(gives_market_data)
 def test_with_no_families(site, operation):
     for outcome in on_every_surface(site.kept("no_families").app, operation).values():
         assert "plan does not include" in outcome.text, outcome.text
