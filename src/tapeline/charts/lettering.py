@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 OVERHANG = 3
 """Pixels on each side of a mask, for letters that reach beyond their own width."""
+_LONGEST = 1000
 _font_lock = threading.Lock()
 
 
@@ -18,12 +19,14 @@ class _Glyph(NamedTuple):
     advance: int
 
 
+@lru_cache(maxsize=4096)
 def width(text: str, size: int, bold: bool = False) -> int:
     return sum(_glyph(char, size, bold).advance for char in text)
 
 
 def fitted(text: str, room: float, size: int, bold: bool = False) -> str:
     """On one line, and cut with an ellipsis if it is wider than the room."""
+    text = text[:_LONGEST]
     if not text.isprintable():
         text = "".join(char if char.isprintable() else " " for char in text)
     if width(text, size, bold) <= room:

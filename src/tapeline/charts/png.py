@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, Bbox
 from numpy.typing import NDArray
 from PIL import Image
-from zlib_ng import zlib_ng
 
 from tapeline.charts import lettering
 from tapeline.charts.scene import CORNERS, Area, Boxes, Markers, Rect, Scene, Stroke, Text
@@ -21,6 +21,7 @@ Pixels = NDArray[np.uint8]
 MOST_BYTES = 700_000
 """In base64, this is still under the megabyte that AI apps accept."""
 _ONE_PIXEL_A_POINT = 72
+_ROWS_AT_ONCE = 64
 
 
 def to_png(scene: Scene) -> bytes:
@@ -108,10 +109,12 @@ _DRAW: dict[type, Any] = {
 }
 
 
+@lru_cache(maxsize=256)
 def _rgba(color: str, opacity: float = 1) -> tuple[float, ...]:
     return (*(channel / 255 for channel in channels(color)), opacity)
 
 
+@lru_cache(maxsize=256)
 def _word(color: str) -> np.uint32:
     word: np.uint32 = np.frombuffer(channels(color) + b"\xff", np.uint32)[0]
     return word
@@ -129,15 +132,20 @@ def _inked(text: str, size: int, bold: bool, color: str) -> Pixels:
 def _encoded(pixels: Pixels) -> bytes:
     """Flat colour packs well with no row filters, and Pillow spends most of its time on those."""
     height, width, _ = pixels.shape
-    rows = np.empty((height, 1 + 4 * width), np.uint8)
-    rows[:, 0], rows[:, 1:] = 0, pixels.reshape(height, -1)
+    packer, packed = isal_zlib.compressobj(1), []
+    # Each row begins with its filter's number. A few at a time stay in the processor's cache.
+    rows = np.zeros((_ROWS_AT_ONCE, 1 + 4 * width), np.uint8)
+    for top in range(0, height, _ROWS_AT_ONCE):
+        strip = pixels[top : top + _ROWS_AT_ONCE].reshape(-1, 4 * width)
+        rows[: len(strip), 1:] = strip
+        packed.append(packer.compress(rows[: len(strip)].data))
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0),
-        b"IDAT" + zlib_ng.compress(rows.data, 2),
+        b"".join((b"IDAT", *packed, packer.flush())),
         b"IEND",
     )
     return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib_ng.crc32(chunk))
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk))
         for chunk in chunks
     )
 

@@ -3,6 +3,7 @@
 from bisect import bisect, insort
 from collections.abc import Callable
 from math import ceil
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,14 +63,13 @@ def time_ticks(clock: Times, pitch: float, spacing: float) -> list[TimeTick]:
     span_ms = int(clock[-1] - clock[0])
     starts = _period_starts(clock)
     # With nights left out, the usual gap between bars says more than the span does.
-    bar_ms = np.median(np.diff(clock[-200:])) if span_ms else DAY_MS
+    bar_ms = median(np.diff(clock[-200:]).tolist()) if span_ms else DAY_MS
     steps = [ms for ms in _STEPS_MS if ms >= 0.9 * bar_ms * (apart if ms < DAY_MS else 1)]
+    steps = [ms for ms in steps if ms <= span_ms] or steps[-1:]
     chosen = np.empty(0, np.intp)
     for step_ms in steps:
-        if step_ms > 2 * span_ms + _MONTH_MS * 12:
-            continue
         rows = starts(step_ms)
-        if len(rows) > 2 and np.median(np.diff(rows)) < apart:
+        if len(chosen) and len(rows) > 2 and median(np.diff(rows).tolist()) < apart:
             break
         if len(rows) >= len(chosen):
             chosen = rows
