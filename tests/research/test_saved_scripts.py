@@ -1,12 +1,10 @@
-import asyncio
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tapeline.core.compute import Compute
 from tapeline.research.scripts import Scripts
+from tests.support.workers import workers_busy
 
 LINE = '# A moving average.\nn = input(5, min=2)\nplot(sma(close, n), name="line")\n'
 
@@ -115,15 +113,5 @@ def test_built_in_scripts_are_listed_and_served_as_resources(demo):
 
 
 def test_scripts_are_checked_while_every_worker_is_busy(server):
-    release = threading.Event()
-
-    async def occupy(parts):
-        pool = parts[Compute]
-        return [asyncio.create_task(pool.run(release.wait)) for _ in range(pool.workers)]
-
-    busy = server.run(occupy)
-    try:
+    with workers_busy(server):
         assert server.call("validate_script", source="close > open")["ok"]
-        assert not any(task.done() for task in busy)
-    finally:
-        release.set()

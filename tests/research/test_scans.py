@@ -7,6 +7,7 @@ from tapeline.core.calendar import EXTENDED_NEW_YORK
 from tapeline.market.demand import Demand
 from tests.support.bars import ms, random_bars, session_bars
 from tests.support.server import eventually
+from tests.support.workers import workers_busy
 
 COINS = ("BTC", "ETH", "SOL", "XRP", "ADA", "DOT")
 IDS = [f"{'BINANCE' if n % 2 else 'BYBIT'}:{coin}USDT" for n, coin in enumerate(COINS)]
@@ -98,7 +99,12 @@ def test_old_bars_and_short_history_are_named(server, exchange, clock):
 def test_a_long_scan_gives_what_it_has_and_goes_on(server, exchange):
     server.call("scan_markets", symbols=IDS[1::2])
     exchange.fail("delay", "bybit.com/v5/market/kline", seconds=2)
-    partial = server.call("scan_markets", symbols=IDS, wait=0.5)
+
+    def has_the_quick_venue():
+        answer = server.call("scan_markets", symbols=IDS, wait=0)
+        return answer if answer["scanned"] else None
+
+    partial = eventually(has_the_quick_venue)
     assert (symbols_of(partial), partial["pending"]) == (IDS[1::2], 3)
     assert "Repeat" in partial["rest"]
     eventually(lambda: exchange.count("bybit.com/v5/market/kline") == 3)
@@ -207,3 +213,11 @@ def test_stocks_keep_regular_hours_unless_asked(server, exchange):
 
     assert scan() == ("YAHOO:AAPL", "2025-02-28T20:30:00.000Z")
     assert scan(extended_hours=True) == ("YAHOO:AAPL.EXT", "2025-03-03T12:00:00.000Z")
+
+
+def test_a_scan_answers_in_time_while_every_worker_is_busy(server, monkeypatch):
+    monkeypatch.setattr("tapeline.research.scans._LAST_BATCH_S", 0.05)
+    server.call("scan_markets", symbols=IDS)
+    with workers_busy(server):
+        assert server.call("scan_markets", symbols=IDS, wait=0.1)["pending"] == 6
+    assert server.call("scan_markets", symbols=IDS)["scanned"] == 6

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 _FETCHES_PER_VENUE = 12
 _BATCH_BARS = 500_000
 _UNFINISHED_PER_ACCOUNT = 4
+_LAST_BATCH_S = 2
 _LONGEST_S = 1800
 _KEPT_MS = 5 * MINUTE_MS
 
@@ -153,7 +155,9 @@ class Scanner:
             for old in unattended[: 1 - _UNFINISHED_PER_ACCOUNT]:
                 scans.pop(old).task.cancel()
         if not scan.task.done():
-            await asyncio.shield(scan.judge_loaded())
+            # With every worker busy, what is loaded but not judged yet is reported as pending.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.shield(scan.judge_loaded()), _LAST_BATCH_S)
             return scan.progress
         if scans.get(key) is scan:
             del scans[key]

@@ -1,6 +1,7 @@
 """`scan_markets` and `save_watchlist`."""
 
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -85,6 +86,7 @@ class WatchlistArguments(Arguments):
 async def scan_markets(call: Call, args: ScanArguments) -> dict[str, Any]:
     """Which of many markets meet a rule on their latest closed bar, with any columns.
     Rules are in the script language: read_docs("language")."""
+    ends = time.monotonic() + args.wait
     columns = list(dict.fromkeys(args.columns)) or ["close"]
     direction = _DIRECTION.fullmatch(args.sort.strip())
     sort = direction[1] if direction else args.sort.strip()
@@ -100,7 +102,7 @@ async def scan_markets(call: Call, args: ScanArguments) -> dict[str, Any]:
     symbols, about = await _universe(call, args)
     setting = Setting(call.account, args.timeframe, window, args.extended_hours)
     request = Request(setting, tuple(dict.fromkeys(symbols)), screen)
-    progress = await call.parts[Scanner].scan(request, now_ms, args.wait)
+    progress = await call.parts[Scanner].scan(request, now_ms, max(0, ends - time.monotonic()))
 
     judged = {m.instrument: m for symbol in request.symbols if (m := progress.judged.get(symbol))}
     matches = _matches(request, progress)
