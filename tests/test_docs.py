@@ -43,3 +43,9 @@ def test_the_commands_work_on_a_demo_folder(page, tmp_path, monkeypatch, capfd):
             with pytest.raises(SystemExit) as ended:
                 main()
             assert not ended.value.code, f"{shlex.join(words)}\n{capfd.readouterr().err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"]\((?!https?:|#)([^)#\s]+)", _BLOCK.sub("", page.read_text("utf-8")))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

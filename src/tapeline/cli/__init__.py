@@ -1,5 +1,6 @@
 """Commands for people. Each module in `commands/` has `register(app)`, and imports little."""
 
+import os
 import sys
 
 from cyclopts import App, CycloptsError
@@ -20,3 +21,5 @@ def main() -> None:
     except TapelineError as error:
         print(f"Error {error.general_code}: {error.message}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

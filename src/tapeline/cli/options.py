@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Flag = Annotated[bool, Parameter(negative="")]
 AsJson = Annotated[bool, Parameter("--json", negative="", help="Print JSON.")]
+AsCsv = Annotated[bool, Parameter("--csv", negative="", help="Print the rows as CSV.")]
 
 
 @Parameter(name="*")

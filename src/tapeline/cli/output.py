@@ -1,12 +1,21 @@
 """Results on a terminal."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
+
+
+def print_csv(result: Any) -> None:
+    from tapeline.core.table import encode
+    from tapeline.operations.tabular import to_csv
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(to_csv(encode(result)))
 
 
 def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from cyclopts import App
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table, printable
+from tapeline.cli.options import DEFAULT_MODE, AsCsv, AsJson, Flag, Mode
+from tapeline.cli.output import print_csv, print_json, print_table, printable
 from tapeline.core.errors import CODES
 
 _CAVEATS = ("simulated", "stale", "estimated", "partial")
@@ -35,6 +35,7 @@ def data(
     dataset: str | None = None,
     columns: str | None = None,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
     mode: Mode = DEFAULT_MODE,
 ) -> None:
     """Show market-data fields. With no field, list them all.
@@ -81,6 +82,8 @@ def data(
     )
     if as_json:
         print_json(answer)
+    elif as_csv:
+        print_csv(answer)
     else:
         _print_answer(answer)
     if errors := answer.get("errors"):
