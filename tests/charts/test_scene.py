@@ -181,7 +181,9 @@ def test_merged_bars_keep_their_extremes_and_say_so():
 )
 def test_tiny_and_large_prices_are_written_in_full(price, tick, tag):
     close = np.round(price * np.linspace(0.9, 1, 11), 8)
-    scene = chart_of(bars_of(open=close, high=close * 1.1, low=close, close=close)).scene(LOOK)
+    scene = chart_of(
+        bars_of(open=close, high=np.round(close * 1.1, 8), low=close, close=close)
+    ).scene(LOOK)
     assert words(scene, "tag") == [tag]
     labels = words(scene, "tick")
     assert len(labels) > 4 and not any("e" in label for label in labels)

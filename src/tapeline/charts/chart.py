@@ -54,7 +54,7 @@ class Chart:
         check_pane_count(len(below))
         if self.log and np.fmin.reduce(self.bars["low"]) <= 0:
             raise TapelineError("invalid_parameter", "log: a log scale needs prices above zero.")
-        write = price_format(self.bars["close"])
+        write = price_format(np.concatenate([self.bars[x][-50:] for x in PRICE_COLUMNS]))
         overlays = [layer for layer in self.layers if layer.overlay]
         panes = [price_pane(self.bars, overlays, write, self.log)]
         panes += [own_pane(layer, len(self.bars)) for layer in below]

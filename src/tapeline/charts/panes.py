@@ -31,11 +31,15 @@ def price_pane(bars: Series, layers: Sequence[Layer], write: Format, log: bool) 
     candles = [layer.candles for layer in layers if layer.candles]
     prices = (each[name] for each in (bars, *candles) for name in ("open", "high", "low", "close"))
     low, high = extent(prices)
-    reach = _OVERLAY_REACH * (high - low)
+    if log:
+        factor = np.power(high / low, _OVERLAY_REACH)
+        least, most = low / factor, high * factor
+    else:
+        least, most = low - _OVERLAY_REACH * (high - low), high + _OVERLAY_REACH * (high - low)
     heights = [np.array([low, high])]
     for layer in layers:
         for values in _heights(layer):
-            is_near = (low - reach <= values) & (values <= high + reach)
+            is_near = (least <= values) & (values <= most)
             heights.append(values if layer.in_view else values[is_near])
     low, high = extent(values[values > 0] if log else values for values in heights)
     return Pane(layers, low, high, [_entry(one, len(bars), write) for one in layers], 2.8)

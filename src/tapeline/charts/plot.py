@@ -93,6 +93,8 @@ class Plot:
         pitch = self.x.pitch * self.x.merged
         wick = max(1, min(round(self.font / 12), int(pitch / 3)))
         body = wick + 2 * max(0, int((min(0.82 * pitch, pitch - 1) - wick) / 2))
+        if body == 1 and pitch >= 2.8:
+            body = wick = 2
         centres = self.x(self.x.groups()[1] - (self.x.merged - 1) / 2)
         return np.floor(centres - body / 2 + 0.5), body, wick
 

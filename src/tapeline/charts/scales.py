@@ -11,6 +11,8 @@ from tapeline.core.series import Floats
 Format = Callable[[float], str]
 UNKNOWN = "n/a"
 _UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K"))
+_MOST_DECIMALS = 13
+"""Past this, a number is written with an exponent."""
 _FAR_PIXELS = 100_000
 _LARGEST = 1e300
 
@@ -35,11 +37,8 @@ class Scale(NamedTuple):
     def __call__(self, values: Any) -> Any:
         low, high = self.low, self.high
         if self.log:
-            values, low, high = (
-                np.log10(np.where(values > 0, values, np.nan)),
-                log10(low),
-                log10(high),
-            )
+            # What is not above zero lies far below.
+            values, low, high = np.log10(np.maximum(values, 1 / _LARGEST)), log10(low), log10(high)
         pixels = self.bottom + (values - low) / (high - low) * (self.top - self.bottom)
         return np.minimum(np.maximum(pixels, -_FAR_PIXELS), _FAR_PIXELS)
 
@@ -64,7 +63,8 @@ class Scale(NamedTuple):
 
 def round_step(least: float) -> float:
     power = 10.0 ** floor(log10(least))
-    return next(lead * power for lead in (1, 2, 2.5, 5, 10) if lead * power >= least)
+    leads = (1, 2, 2.5, 5, 10) if power >= 10 else (1, 2, 5, 10)
+    return next(lead * power for lead in leads if lead * power >= least)
 
 
 def extent(series: Iterable[Floats]) -> tuple[float, float]:
@@ -76,7 +76,7 @@ def extent(series: Iterable[Floats]) -> tuple[float, float]:
 
 def price_format(prices: Floats) -> Format:
     """With the decimals that these prices have, up to six digits in all."""
-    known = prices[np.isfinite(prices) & (prices != 0)][-200:]
+    known = prices[np.isfinite(prices) & (prices != 0)]
     most = max(2, 5 - floor(log10(abs(known[-1])))) if len(known) else 2
     return _fixed(_decimals(known, most, 2e-7))
 
@@ -92,7 +92,7 @@ def value_format(low: float, high: float) -> Format:
 def tick_format(ticks: list[float], *, shorten: bool) -> Format:
     size = max(map(abs, ticks), default=0)
     unit, suffix = next(((x, y) for x, y in _UNITS if shorten and size >= max(x, 1e5)), (1, ""))
-    write = _fixed(_decimals(np.array(ticks) / unit, 21, 1e-12))
+    write = _fixed(_decimals(np.array(ticks) / unit, _MOST_DECIMALS + 1, 1e-12))
     return lambda value: (
         write(value / unit) + suffix if value and abs(value) < 1e15 else f"{value + 0:g}"
     )
@@ -108,7 +108,7 @@ def percent(value: float) -> str:
 
 
 def _decimals(values: Floats, most: int, slack: float) -> int:
-    scaled = values * 10.0 ** np.arange(min(most, 21))[:, None]
+    scaled = values * 10.0 ** np.arange(min(most, _MOST_DECIMALS + 1))[:, None]
     is_whole = (np.abs(scaled - np.rint(scaled)) <= slack * np.abs(scaled)).all(axis=1)
     return int(is_whole.argmax()) if is_whole.any() else most
 
@@ -117,6 +117,10 @@ def _fixed(decimals: int) -> Format:
     def write(value: float) -> str:
         if not isfinite(value):
             return UNKNOWN
-        return f"{value:z,.{decimals}f}" if decimals <= 20 and abs(value) < 1e15 else f"{value:.4g}"
+        return (
+            f"{value:z,.{decimals}f}"
+            if decimals <= _MOST_DECIMALS and abs(value) < 1e15
+            else f"{value:.4g}"
+        )
 
     return write

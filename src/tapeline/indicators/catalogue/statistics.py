@@ -111,7 +111,7 @@ Indicator(
     inputs=CLOSE,
     params=_PERCENTILE,
     memory=lambda period, _: window(period),
-    drawing=overlay("Percentile"),
+    drawing=overlay("Nearest-rank percentile"),
 )(lambda source, period, percent: ta.PERCENTILE(source, period, percent))
 
 

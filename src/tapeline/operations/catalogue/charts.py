@@ -133,18 +133,23 @@ def _usual_indicators() -> list[Chosen]:
 async def generate_chart(call: Call, args: ChartArguments) -> Any:
     """A candlestick chart as an image, or its numbers as JSON, with indicators, a script's plots
     and events, fields, levels and comparisons; or the picture of a run."""
-    run = await _finished_run(call, args.run) if args.run else None
+    run = await finished_run(call, args.run) if args.run else None
     if run and (view := runs.view_of(run, args.view)) != "prices":
         scene, data = await runs.without_prices(call, run, view)
         return await _answer(call, args, scene, lambda: data)
+    market = await chart_market(call, args, run)
+    if not (run or args.script):
+        call.valid_until_ms = market.valid_until_ms
+    return await _answer(call, args, market.chart(log=args.log).scene, lambda: _data(market, args))
+
+
+async def chart_market(call: Call, args: ChartArguments, run: Run | None) -> Market:
     subject = await _subject(call, args, run)
     check_subject(call, subject)
     market = await load_market(call, subject)
     if run:
         await runs.add_trading(call, run, market)
-    elif not args.script:
-        call.valid_until_ms = market.valid_until_ms
-    return await _answer(call, args, market.chart(log=args.log).scene, lambda: _data(market, args))
+    return market
 
 
 async def _answer(
@@ -157,7 +162,7 @@ async def _answer(
     return drawn._replace(data=data()) if args.format == "both" else drawn
 
 
-async def _finished_run(call: Call, run_id: str) -> Run:
+async def finished_run(call: Call, run_id: str) -> Run:
     authorize(call, operations()["get_run"])
     run = await call.parts[Runs].find(call.account, run_id)
     call.parts[Runs].require_results(run)
