@@ -1,6 +1,6 @@
 """What is drawn with the bars, in bars and prices. An x is a row of the bars that are shown."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapeline.core.series import Floats, Series
+from tapeline.indicators.chart_names import free_key
 from tapeline.indicators.drawing import ProfileBar, Size
 
 Rows = NDArray[np.intp]
@@ -116,3 +117,11 @@ def marks_where(
 ) -> Marks:
     rows = np.flatnonzero((signal == 1) & np.isfinite(heights))
     return Marks(label, rows, heights[rows], color, **looks)
+
+
+def keyed(layers: Iterable[tuple[str, Layer]]) -> dict[str, Layer]:
+    """A key that is taken gets a suffix, so that no layer is lost."""
+    found: dict[str, Layer] = {}
+    for key, layer in layers:
+        found[free_key(key, found)] = layer
+    return found

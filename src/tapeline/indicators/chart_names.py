@@ -1,7 +1,7 @@
 """Indicators as the chart and alert tools name them: chartgen's 38 first, then all the others."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -133,7 +133,7 @@ def choose(item: object) -> Chosen:
 
 
 def choose_all(items: Sequence[object]) -> list[Chosen]:
-    """With the problems of all items in one error. A repeated key gets `_2`, `_3` and so on."""
+    """With the problems of all items in one error."""
     chosen: dict[str, Chosen] = {}
     problems = []
     for index, item in enumerate(items):
@@ -142,12 +142,17 @@ def choose_all(items: Sequence[object]) -> list[Chosen]:
         except InvalidArguments as error:
             problems += problems_under(f"indicators[{index}]", error)
             continue
-        keys = (one.key, *(f"{one.key}_{n}" for n in range(2, len(items) + 2)))
-        key = next(key for key in keys if key not in chosen)
+        key = free_key(one.key, chosen)
         chosen[key] = one._replace(key=key)
     if problems:
         raise InvalidArguments(problems)
     return list(chosen.values())
+
+
+def free_key(key: str, taken: Collection[str]) -> str:
+    """A repeated key gets `_2`, `_3` and so on."""
+    keys = (key, *(f"{key}_{n}" for n in range(2, len(taken) + 2)))
+    return next(each for each in keys if each not in taken)
 
 
 def _in_brackets(text: str, known: ChartName) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapeline.charts.chart import Chart, check_pane_count
-from tapeline.charts.layer import Columns, Curve, Layer, PriceLevel
+from tapeline.charts.layer import Columns, Curve, Layer, PriceLevel, keyed
 from tapeline.charts.scales import percent
 from tapeline.core.errors import TapelineError, did_you_mean, quoted
 from tapeline.core.instrument import Instrument
@@ -66,10 +66,7 @@ class Market:
     valid_until_ms: int = 0
 
     def add(self, layers: Mapping[str, Layer]) -> None:
-        for key, layer in layers.items():
-            while key in self.layers:
-                key += "_2"
-            self.layers[key] = layer
+        self.layers = keyed((*self.layers.items(), *layers.items()))
 
     def chart(self, *, log: bool = False) -> Chart:
         caveats = [text for name, text in CAVEATS.items() if self.provenance.get(name)]

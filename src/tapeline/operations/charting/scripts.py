@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from tapeline.charts.layer import Curve, Layer, marks_where
+from tapeline.charts.layer import Curve, Layer, keyed, marks_where
 from tapeline.charts.scales import extent
 from tapeline.core.series import Floats, Series
 from tapeline.indicators.chart_names import Chosen, choose_all
@@ -80,7 +80,7 @@ def script_layers(
         on_prices.marks.append(marks._replace(shape=way or "diamond", side=side * (1 + levels)))
     if not (on_prices.curves or on_prices.marks):
         del layers[PRICES]
-    return {"script" if one is on_prices else one.label: one for one in layers.values()}
+    return keyed(("script" if one is on_prices else one.label, one) for one in layers.values())
 
 
 def _events(script: Script) -> Iterator[tuple[str, Node, Way]]:
