@@ -10,7 +10,6 @@ from tapeline.alerts.ledger import Work
 from tapeline.alerts.rules import Arm, Rule
 from tapeline.alerts.squads import signal_of
 from tapeline.core.caller import Caller
-from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
 from tapeline.language import Needs, Script
 from tapeline.research.loader import Loaded
@@ -23,6 +22,12 @@ class Broker(ABC):
         self, caller: Caller, rule: Rule, script: Script, instruments: list[Instrument]
     ) -> None:
         """Raise if this strategy may not run in `rule.book`."""
+
+    @abstractmethod
+    def start(
+        self, connection: Connection, caller: Caller, alert_id: str, rule: Rule, members: list[str]
+    ) -> None:
+        """In the transaction that arms the alert. Raise if the book is not free."""
 
     @abstractmethod
     async def advance(
@@ -40,13 +45,9 @@ class Broker(ABC):
 
 
 class Brokers(list[Broker]):
-    """Holds the broker, once the wiring has added it."""
+    """Holds the broker, which the wiring adds."""
 
     def the_one(self) -> Broker:
-        if not self:
-            raise TapelineError(
-                "invalid_parameter", "This server has no paper books.", param="book"
-            )
         return self[0]
 
 

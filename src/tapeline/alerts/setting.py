@@ -173,6 +173,9 @@ class Alerts:
             ]
             if old:
                 self._disarm(connection, old)
+            if rule.book:
+                broker = self._parts[Brokers].the_one()
+                broker.start(connection, caller, alert_id, rule, draft.members)
         fired = _fire_at_once(arms, draft.previews, now_ms)
         is_active = not arms or not all(arm.is_done for arm in arms)
         status = "active" if is_active else "fired"

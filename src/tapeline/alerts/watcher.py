@@ -45,6 +45,8 @@ class Watcher:
         self.role: WatchedBy = "server"
         self.roster: Roster | None = None
         """There while this process is the one that watches."""
+        self.alongside: list[Callable[[], Awaitable[None]]] = []
+        """Other work for the process that watches, for as long as it does."""
         self._is_running = False
         self._changed, self._lists_changed = asyncio.Event(), asyncio.Event()
         self._database.changes.watch(store.ALERTS, self._changed.set)
@@ -94,6 +96,7 @@ class Watcher:
                 _repeat(self._follow_lists),
                 _repeat(partial(self._report, roster)),
                 self._parts[Heartbeat].run(ledger.written),
+                *(job() for job in self.alongside),
             )
         finally:
             if self.roster and not writing.done():

@@ -1,6 +1,5 @@
 """Alerts, and their watcher."""
 
-from tapeline.alerts.forward import Brokers
 from tapeline.alerts.heartbeat import Heartbeat
 from tapeline.alerts.setting import Alerts
 from tapeline.alerts.store import watched_instruments
@@ -21,6 +20,5 @@ BUILDERS: Builders = {
     Alerts: Alerts,
     Watcher: Watcher,
     Heartbeat: lambda p: Heartbeat(p[Settings].heartbeat_url, p[Clock]),
-    Brokers: lambda _: Brokers(),
 }
 JOBS: list[Job] = [_watch]

@@ -25,6 +25,9 @@ class Instrument(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How much of the asset one priced unit is: 1000 for `1000PEPEUSDT`."""
     tick: float | None = None
     lot: float | None = None
+    min_quantity: float | None = None
+    min_value: float | None = None
+    """The least that an order may be worth, in the quote currency."""
     calendar_name: str = "24/7"
     adjustment: Literal["none", "splits"] = "none"
     order_flow: bool = False

@@ -1,7 +1,7 @@
 """Cuts an answer to the size that a tool may return, on whole rows, and says what was left out."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tapeline.core.errors import TapelineError
@@ -47,6 +47,23 @@ def fit_json(result: Any, link: str | None) -> bytes:
             "too_large", f"The answer is over 40 KB even with no rows. Ask for less. {link or ''}"
         )
     return text
+
+
+def fit_list(page: Iterable[tuple[int, dict[str, Any]]], total: int) -> list[dict[str, Any]]:
+    """For an answer that must be a bare list: its last row says if there are more.
+
+    Each row comes with the cursor that continues after it.
+    """
+    rows: list[dict[str, Any]] = []
+    room, last = MAX_TEXT_BYTES - 100, 0
+    for cursor, row in page:
+        if (room := room - len(encode(row)) - 1) < 0 and rows:
+            break
+        rows.append(row)
+        last = cursor
+    if len(rows) < total:
+        rows[-1] |= {"more": total - len(rows), "next_cursor": str(last)}
+    return rows
 
 
 def _how_to_get_the_rest(link: str | None) -> dict[str, str]:

@@ -127,7 +127,10 @@ class Venue(Source):
 
     def _instrument(self, market: Market) -> Instrument:
         asset, multiplier = self._asset(market)
-        lot = market["precision"]["amount"]
+
+        def in_units(contracts: float | None) -> float | None:
+            return contracts and float(f"{contracts * (market['contractSize'] or 1):.12g}")
+
         return Instrument(
             id=f"{self.venue}:{self._ticker(market)}",
             source=self.name,
@@ -137,7 +140,9 @@ class Venue(Source):
             quote=market["quote"],
             multiplier=multiplier,
             tick=market["precision"]["price"],
-            lot=lot and float(f"{lot * (market['contractSize'] or 1):.12g}"),
+            lot=in_units(market["precision"]["amount"]),
+            min_quantity=in_units(market["limits"]["amount"]["min"]),
+            min_value=market["limits"]["cost"]["min"],
             order_flow="buy_volume" in self.layout,
             active=market["active"] is not False,
         )

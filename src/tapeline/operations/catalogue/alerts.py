@@ -13,12 +13,12 @@ from tapeline.alerts.rules import Level, read_rule
 from tapeline.alerts.setting import Alerts, Saved
 from tapeline.alerts.watcher import Watcher
 from tapeline.core.errors import Problem, TapelineError
-from tapeline.core.table import encode, rounded
+from tapeline.core.table import rounded
 from tapeline.core.times import LATEST_MS, parse_instant, parse_span
 from tapeline.market.live import Feeds
 from tapeline.notify.targets import Targets
 from tapeline.operations.arguments import Arguments, Offset, Symbol, Timeframe, checked
-from tapeline.operations.fitting import MAX_TEXT_BYTES
+from tapeline.operations.fitting import MAX_TEXT_BYTES, fit_list
 from tapeline.operations.registry import Call, operation
 from tapeline.store.database import Database
 from tapeline.store.tables.alerts import alerts
@@ -181,15 +181,7 @@ async def list_alerts(call: Call, args: AlertList) -> list[dict[str, Any]]:
     page, total = await listed(
         call.parts[Database], call.parts[Watcher], now_ms, *where, limit=limit
     )
-    rows: list[dict[str, Any]] = []
-    room = MAX_TEXT_BYTES - 100
-    for _, row in page:
-        if (room := room - len(encode(row)) - 1) < 0 and rows:
-            break
-        rows.append(row)
-    if len(rows) < total:
-        rows[-1] |= {"more": total - len(rows), "next_cursor": str(page[len(rows) - 1][0])}
-    return rows
+    return fit_list(page, total)
 
 
 @operation(
