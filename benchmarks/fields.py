@@ -11,6 +11,7 @@ import gc
 import json
 import os
 import statistics
+import tempfile
 import time
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
@@ -72,13 +73,16 @@ def _list_everywhere(exchange, coin):
         exchange.add(market.replace("BTC", coin), "1m", minutes)
 
 
-def _cold():
+def _cold(home):
     coins = [f"CO{first}{second}" for first in "AB" for second in "ABCDEFGHIJKL"]
     with Exchange() as exchange:
         for coin in coins:
             _list_everywhere(exchange, coin)
         gc.freeze()  # The stand-in must not pause to look through its markets.
-        with serving(upstream_relay=exchange.url, recorder_budget_mb=0) as (process, owner):
+        with serving(home=home, upstream_relay=exchange.url, recorder_budget_mb=0) as (
+            process,
+            owner,
+        ):
             ours = Load(f"{owner.url}/mcp", process.pid, owner.key)
 
             def cold(fields):
@@ -127,7 +131,7 @@ def _proxied(exchange, request):
     return exchange.routes[inner.address](exchange, inner)
 
 
-def _compact():
+def _compact(home):
     asked = {"exchange": "binance", "symbol": "BTC/USDT", "timeframe": "1h", "limit": 100}
     with Exchange() as exchange:
         exchange.add("BINANCE:BTCUSDT", "1h", _candles_up_to_now())
@@ -144,7 +148,7 @@ def _compact():
             "@mcpfun/mcp-server-ccxt": _peer_text(npm, "get-ohlcv", **asked),
             "mcp-ccxt": _peer_text(pypi, "fetch_ohlcv", **asked),
         }
-        with serving(upstream_relay=exchange.url) as (process, owner):
+        with serving(home=home, upstream_relay=exchange.url) as (process, owner):
             call = tool_call(
                 "get_market_data", symbol="BINANCE:BTCUSDT", klines=100, detail="compact"
             )
@@ -159,5 +163,6 @@ def _compact():
 
 
 def rows():
-    yield from _compact()
-    yield from _cold()
+    for job in (_compact, _cold):
+        with tempfile.TemporaryDirectory() as home:
+            yield from job(home)
