@@ -83,7 +83,7 @@ def _our_trades(plan, bars):
     entered, left = (bars.time.searchsorted(trades[f"{end}_time"]) for end in ("entry", "exit"))
     size = trades["side"] * trades["quantity"]
     return np.column_stack(
-        [size, entered, trades["entry_price"], left, trades["exit_price"], trades.pnl()]
+        [size, entered, trades["entry_price"], left, trades["exit_price"], trades["pnl"]]
     )
 
 

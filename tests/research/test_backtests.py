@@ -77,6 +77,8 @@ def test_the_figures_follow_from_the_equity_and_the_trades(demo, walk):
         "return_pct": trades.pnl.sum() / 1000,
         "annual_return_pct": 100 * ((equity.iloc[-1] / 100_000) ** (1 / years) - 1),
         "max_drawdown_pct": 100 * (1 - equity / equity.cummax()).max(),
+        "longest_drawdown_bars": equity.groupby((equity >= equity.cummax()).cumsum()).size().max()
+        - 1,
         "sharpe": returns.mean() / returns.std() * 365.25**0.5,
         "sortino": returns.mean() / (returns.clip(upper=0) ** 2).mean() ** 0.5 * 365.25**0.5,
         "win_rate_pct": 100 * (trades.pnl > 0).mean(),

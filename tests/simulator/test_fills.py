@@ -75,7 +75,7 @@ class Result:
                 strict=True,
             )
         )
-        assert self.equity[-1] == pytest.approx(10_000 + self.table.pnl().sum(), abs=1e-6)
+        assert self.equity[-1] == pytest.approx(10_000 + self.table["pnl"].sum(), abs=1e-6)
 
 
 CASES = {

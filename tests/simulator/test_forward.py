@@ -47,7 +47,7 @@ def test_a_bar_at_a_time_gives_the_backtest_and_a_ledger_that_balances(seed, mon
         patch.setattr(simulation, "_walk_for", lambda _rows: compiled())
         ended, equity = whole.advance(Tape.of(markets), rules, signals)
     assert len(ended) > 2
-    assert equity[-1] == pytest.approx(1000 + whole.with_open_trades(ended).pnl().sum())
+    assert equity[-1] == pytest.approx(1000 + whole.with_open_trades(ended)["pnl"].sum())
 
     saved, fills = Simulation.start(*terms).to_json(), []
     for rows in (slice(row, row + 1) for row in range(BARS)):

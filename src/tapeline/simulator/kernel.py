@@ -239,12 +239,13 @@ def _held_elsewhere(positions: Sequence[Position], orders: Sequence[Order], mark
 @cache
 def compiled() -> Any:
     """`walk` as machine code. Loading it takes most of a second, and building it several."""
-    from inspect import getmembers, isfunction
+    from inspect import getmembers, getsource, isfunction
+    from zlib import crc32
 
     import numba
     from numba.extending import register_jitable
 
-    from tapeline.simulator import fills, kernel, trading
+    from tapeline.simulator import fills, kernel, state, trading
 
     for module in (fills, trading, kernel):
         for _, function in getmembers(module, isfunction):
@@ -252,4 +253,7 @@ def compiled() -> Any:
                 # Counting references costs more than most of these do, and only a list needs it.
                 counts = "trades" in function.__annotations__
                 register_jitable(error_model="numpy", forceinline=True, _nrt=counts)(function)
+    # numba's cache notices a change of this file alone, but keeps other names apart.
+    others = "".join(map(getsource, (fills, state, trading)))
+    walk.__qualname__ = f"walk_{crc32(others.encode()):x}"
     return numba.njit(cache=True, nogil=True, error_model="numpy")(walk)

@@ -27,6 +27,7 @@ from tapeline.simulator.trading import TRADE_COLUMNS, trade_row
 BPS = 1e-4
 _ROWS_BEFORE_COMPILING = 30_000
 _NO_FLAGS = np.empty(0, np.bool_)
+_PNL = TRADE_COLUMNS.index("pnl")
 _rows_seen = 0
 _loading = threading.Lock()
 
@@ -46,7 +47,7 @@ class Size(NamedTuple):
 
 
 class Trades:
-    """A row for each exit, in the order of the exits."""
+    """A row for each exit, in the order of the exits. `pnl` is after every cost."""
 
     def __init__(self, rows: Floats) -> None:
         self.rows = rows
@@ -57,13 +58,8 @@ class Trades:
     def __getitem__(self, name: str) -> Floats:
         return self.rows[:, TRADE_COLUMNS.index(name)]
 
-    def pnl(self) -> Floats:
-        """After fees, slippage and funding."""
-        gain = self["side"] * self["quantity"] * (self["exit_price"] - self["entry_price"])
-        return gain - self["fees"] - self["funding"]
-
     def return_pct(self) -> Floats:
-        return 100 * self.pnl() / (self["quantity"] * np.abs(self["entry_price"]))
+        return 100 * self["pnl"] / (self["quantity"] * np.abs(self["entry_price"]))
 
 
 class Fill(NamedTuple):
@@ -143,7 +139,7 @@ class Simulation(msgspec.Struct):
 
     def with_open_trades(self, ended: Trades) -> Trades:
         """With what is still held added, valued at its last close."""
-        held = [trade_row(each, 1.0, each.mark, OPEN, 0.0) for each in self.positions if each.side]
+        held = _open_trades(self.positions)
         return Trades(np.concatenate([ended.rows, held])) if held else ended
 
     def to_json(self) -> bytes:
@@ -174,11 +170,13 @@ class Trials:
 
     def __init__(self, start: Simulation, tape: Tape) -> None:
         self._tape, self._equity = tape, np.empty(len(tape.closes_at))
-        self._start = (
+        self._state = [
             as_records([start.account]),
             as_records(start.positions),
             as_records(start.orders),
-        )
+        ]
+        # Restored as bytes, because NumPy copies records a field at a time.
+        self._start = [(each.view(np.uint8).data, each.tobytes()) for each in self._state]
         self._rules: tuple[Sequence[Rule], Any] = (), None
         self._walk = _compiled_walk()
 
@@ -186,15 +184,17 @@ class Trials:
         """How many trades it makes and wins, and its equity, which the next call overwrites."""
         if rules is not self._rules[0]:
             self._rules = rules, as_records(rules)
-        # As bytes, because NumPy copies records a field at a time.
-        state = [np.frombuffer(bytearray(each.data.cast("B")), each.dtype) for each in self._start]
-        rows = self._walk(
-            *_kernel_data(self._tape, rules, signals), self._rules[1], *state, self._equity
-        )
-        trades = Simulation(Account(0), from_records(Position, state[1]), []).with_open_trades(
-            Trades(rows)
-        )
-        return len(trades), int(np.count_nonzero(trades.pnl() > 0)), self._equity
+        for memory, start in self._start:
+            memory[:] = start
+        data = _kernel_data(self._tape, rules, signals)
+        ended = self._walk(*data, self._rules[1], *self._state, self._equity)
+        held = _open_trades(from_records(Position, self._state[1]))
+        wins = np.count_nonzero(ended[:, _PNL] > 0) + sum(row[_PNL] > 0 for row in held)
+        return len(ended) + len(held), int(wins), self._equity
+
+
+def _open_trades(positions: Sequence[Position]) -> list[tuple[float, ...]]:
+    return [trade_row(each, 1.0, each.mark, OPEN, 0.0) for each in positions if each.side]
 
 
 def _kernel_data(

@@ -10,7 +10,7 @@ from tapeline.core.series import Floats, Times
 from tapeline.core.times import DAY_MS
 from tapeline.indicators.engines import kernel
 from tapeline.simulator.simulation import Trades
-from tapeline.simulator.tape import Tape, frozen
+from tapeline.simulator.tape import Tape
 
 YEAR_MS = 365.25 * DAY_MS
 Figures = dict[str, float | int | None]
@@ -30,7 +30,7 @@ class Curve(NamedTuple):
     def of(equity: Floats, capital: float, part_ends: Times | None = None) -> "Curve":
         ends = np.array([len(equity)], np.int64) if part_ends is None else part_ends
         sums = np.empty((len(ends), 4))
-        drawdown, longest = _reduce(frozen(equity), float(capital), ends, sums)
+        drawdown, longest = _reduce(equity, float(capital), ends, sums)
         return Curve(sums, float(equity[-1]) / capital, float(drawdown), int(longest))
 
     @property
@@ -69,7 +69,7 @@ def ratio(above: float | None, below: float) -> float | None:
 
 
 def trade_figures(trades: Trades) -> Figures:
-    pnl, returns = trades.pnl(), trades.return_pct()
+    pnl, returns = trades["pnl"], trades.return_pct()
     count, won, lost = len(trades), pnl > 0, pnl < 0
     wins, losses = int(won.sum()), int(lost.sum())
     return {
@@ -119,22 +119,22 @@ def steps_per_year(tape: Tape, interval: Interval, *, trusts_calendar: bool) -> 
 @kernel
 def _reduce(equity: Floats, capital: float, ends: Times, sums: Floats) -> tuple[float, int]:
     previous = peak = capital
-    least, peak_row, longest, row = 1.0, -1, 0, 0
+    least, peak_row, longest, first = 1.0, -1, 0, 0
     for part in range(len(ends)):
         total = squares = losses = 0.0
-        sums[part, 0] = ends[part] - row
-        while row < ends[part]:
-            value = max(equity[row], 0.0)
-            change = value / previous - 1 if previous > 0 else 0.0
-            total += change
-            squares += change * change
-            losses += min(change, 0.0) ** 2
+        sums[part, 0] = ends[part] - first
+        for row in range(max(first, 0), ends[part]):
+            value = equity[row] if equity[row] > 0 else 0.0
+            if value != previous and previous > 0:
+                change = value / previous - 1
+                total += change
+                squares += change * change
+                losses += change * change * (change < 0)
+                previous = value
             if value >= peak:
-                peak, peak_row = value, row
+                peak, peak_row, longest = value, row, max(longest, row - peak_row - 1)
             elif value < least * peak:
                 least = value / peak
-            longest = max(longest, row - peak_row)
-            previous = value
-            row += 1
         sums[part, 1], sums[part, 2], sums[part, 3] = total, squares, losses
-    return 1 - least, longest
+        first = ends[part]
+    return 1 - least, max(longest, first - peak_row - 1)

@@ -12,6 +12,7 @@ from tapeline.core.series import PRICE_COLUMNS, Flags, Floats, Series, Times
 from tapeline.indicators.engines import kernel
 
 _NO_ROWS = np.empty(0, np.int64)
+_NO_LEVELS = np.empty((0, 0))
 
 
 class Market(NamedTuple):
@@ -60,7 +61,7 @@ class Tape:
         funding = (
             _merged([_funding_rates(each) for each in markets], order) if pays else np.empty(0)
         )
-        prices = tuple(frozen(_merged(column, order)) for column in columns)
+        prices = tuple(_frozen(_merged(column, order)) for column in columns)
         return Tape(markets, prices, funding, market, step_ends, closes, order)
 
     def ends_session(self) -> Flags:
@@ -73,13 +74,17 @@ class Tape:
         bits = [np.zeros(len(market.bars), np.int64) for market in self.markets]
         for each, market_bits in zip(signals, bits, strict=True):
             for number, when in enumerate(each.when):
-                _set_bit(market_bits, frozen(when), number)
+                _set_bit(market_bits, when, number)
         rows = zip(*(each.levels for each in signals), strict=True)
-        levels = np.array([_merged(row, self._order) for row in rows], ndmin=2)
+        levels = (
+            np.array([_merged(row, self._order) for row in rows])
+            if signals[0].levels
+            else _NO_LEVELS
+        )
         return _merged(bits, self._order), levels
 
 
-def frozen(values: NDArray[Any]) -> NDArray[Any]:
+def _frozen(values: NDArray[Any]) -> NDArray[Any]:
     """Contiguous and read-only: numba compiles again for each other kind of array."""
     view = np.ascontiguousarray(values).view()
     view.flags.writeable = False

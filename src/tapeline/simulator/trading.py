@@ -38,6 +38,7 @@ TRADE_COLUMNS = (
     "bars",
     "best",
     "worst",
+    "pnl",
 )
 Trades = list[tuple[float, ...]]
 _DUST = 1e-9
@@ -46,7 +47,8 @@ _DUST = 1e-9
 def trade_row(
     held: Position, share: float, price: float, reason: int, fee: float
 ) -> tuple[float, ...]:
-    quantity = held.quantity * share
+    quantity, funding = held.quantity * share, held.funding * share
+    fees = quantity * abs(held.entry_price) * held.fee + fee
     return (
         float(held.market),
         held.side,
@@ -56,11 +58,12 @@ def trade_row(
         float(held.mark_time),
         price,
         float(reason),
-        quantity * abs(held.entry_price) * held.fee + fee,
-        held.funding * share,
+        fees,
+        funding,
         float(held.bars),
         furthest(held.side, held.best, price),
         furthest(-held.side, held.worst, price),
+        held.side * quantity * (price - held.entry_price) - fees - funding,
     )
 
 

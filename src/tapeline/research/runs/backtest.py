@@ -99,7 +99,7 @@ class Backtester:
             figures = trade_figures(own)
             yield {
                 "instrument": instrument.id,
-                "pnl": float(own.pnl().sum()),
+                "pnl": float(own["pnl"].sum()),
                 **{name: figures[name] for name in ("trade_count", "win_rate_pct")},
                 "buy_and_hold_pct": 100 * float(bars["close"][-1] / bars["open"][0] - 1),
             }
@@ -185,7 +185,7 @@ def _trade_table(trades: Trades) -> Series:
     columns = {
         MARKET: trades["market"],
         **{name: trades[name] for name in copied},
-        "pnl": trades.pnl(),
+        "pnl": trades["pnl"],
         "return_pct": trades.return_pct(),
         **{name: trades[name] for name in ("fees", "funding", "bars")},
         "best_pct": 100 * side * (trades["best"] / entry - 1),

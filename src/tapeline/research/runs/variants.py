@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from tapeline.core.series import PRICE_COLUMNS
 from tapeline.indicators import INDICATORS
 from tapeline.language import Budget, Node, Script, evaluate
+from tapeline.language.evaluator import on_every_bar
 from tapeline.language.functions import FUNCTIONS
 from tapeline.language.graph import Step
 from tapeline.language.parser import parse
@@ -111,9 +112,14 @@ class Assembled:
             if isinstance(part, _OfSeveral):
                 values.append(part.step.compute(inputs, budget, *[values[at] for at in part.args]))
             else:
-                values += evaluate([part.nodes[place[part.axis]]], inputs, budget)
+                node = part.nodes[place[part.axis]]
+                known = inputs.memo.get(node)
+                values.append(evaluate([node], inputs, budget)[0] if known is None else known)
         shown, count = (
-            [values[root][market.first_row :] for root in self._roots],
+            [
+                on_every_bar(values[root], len(inputs.bars))[market.first_row :]
+                for root in self._roots
+            ],
             len(self._rules[0]),
         )
         return Signals(shown[:count], shown[count:])
