@@ -256,3 +256,13 @@ def test_a_silent_process_loses_its_run_and_cannot_write_on_waking(
     clock.advance(HOLD_MS / 1000)
     assert server.call("get_run", run=lost["id"], wait=20)["status"] == "succeeded"
     assert "3 times" in server.call("get_run", run=doomed["id"], wait=20)["failure"]["message"]
+
+
+def test_paging_a_scripts_events_misses_none_when_the_window_slides(serve, clock):
+    server = serve(demo=True)
+    asked = {"script": "tapeline/rsi", "instrument": "BTCUSDT", "from": "60d"}
+    every = server.call("get_events", **asked, limit=1000)["events"]
+    first = server.call("get_events", **asked, limit=20)
+    clock.set(ms(every[3]["time"]) + 60 * DAY_MS)
+    rest = server.call("get_events", **asked, limit=5, cursor=first["next_cursor"])
+    assert first["events"] + rest["events"] == every[:25]

@@ -1,6 +1,6 @@
 """A page of a run's rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from tapeline.core.series import Series
@@ -30,9 +30,12 @@ def page(
     instruments: Sequence[str],
     limit: int,
     cursor: int,
+    cursor_at: Callable[[int], str] = str,
 ) -> dict[str, Any]:
+    """`cursor` is the first row, and `cursor_at` writes a row as the caller will send it back."""
+
     def cursor_after(shown: int) -> str | None:
-        return str(cursor + shown) if cursor + shown < len(rows) else None
+        return cursor_at(cursor + shown) if cursor + shown < len(rows) else None
 
     def resume(shown: int) -> dict[str, Any]:
         return {"cursor": cursor_after(shown)}

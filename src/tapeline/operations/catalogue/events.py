@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from tapeline.core.errors import Problem, TapelineError
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, EARLIEST_MS, LATEST_MS
+from tapeline.language import limits
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, Instant, Offset, Symbol, Timeframe
 from tapeline.operations.registry import Call, operation
@@ -24,7 +26,7 @@ from tapeline.research.runs.collected import Collected, Collector, named_events
 from tapeline.research.runs.data import check_bar_count
 from tapeline.research.runs.outputs import event_counts, event_layout
 from tapeline.research.runs.records import Run, Runs
-from tapeline.research.runs.rows import MARKET, Test, matching
+from tapeline.research.runs.rows import EVENT, MARKET, PLOT, Test, matching, position_of
 from tapeline.research.scripts import Scripts
 
 _EXAMPLE = {"script": "{save_script.slug}", "instrument": "BTCUSDT", "last": "30d"}
@@ -66,7 +68,7 @@ class Events(_Filters):
     script: str | None = Field(None, max_length=200, description="Or a saved one, with instrument")
     timeframe: Timeframe | None = None
     limit: int = Field(100, ge=1, le=1000)
-    cursor: Offset = 0
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,17}$")
 
     def problems(self, now_ms: int) -> Iterable[Problem]:
         if bool(self.run) == bool(self.script):
@@ -80,6 +82,7 @@ class Events(_Filters):
 class Results(_Filters):
     run: str = Field(max_length=100)
     table: TableName | None = Field(None, description="Default: the run's main one")
+    outputs: list[str] = Field([], description="Of an indicator: only these plots")
     limit: int = Field(5000, ge=1, le=50_000)
     cursor: Offset = 0
 
@@ -99,14 +102,19 @@ async def get_events(call: Call, args: Events) -> dict[str, Any]:
         run = await call.parts[Runs].find(call.account, args.run)
         name = "trades" if run.kind == "strategy" else "events"
         rows = await _filtered(call, run, name, args)
-        return table_page(run, name, rows, args.limit, args.cursor)
+        return table_page(run, name, rows, args.limit, min(int(args.cursor or 0), len(rows)))
     asked = Collect.model_construct(
         script=args.script, instrument=args.instrument, timeframe=args.timeframe, to=args.to
     )
     asked.start = args.start
     collected, layout, said = await _collected(call, asked)
     rows, instruments = args.kept(collected.events, layout), [said["instrument"]]
-    return said | page("events", rows, layout, instruments, args.limit, args.cursor)
+    # The window slides as bars close, so a cursor names an event and not its position.
+    keys = (rows.time - EARLIEST_MS) * limits.OUTPUTS + rows[EVENT].astype(np.int64)
+    first = int(keys.searchsorted(int(args.cursor or 0)))
+    return said | page(
+        "events", rows, layout, instruments, args.limit, first, lambda at: str(keys[at])
+    )
 
 
 @operation(
@@ -117,7 +125,15 @@ async def get_results(call: Call, args: Results) -> dict[str, Any]:
     run = await call.parts[Runs].find(call.account, args.run)
     call.parts[Runs].require_results(run)
     name = args.table or ("grid" if run.request.sweep else run.layout["tables"][0])
-    return table_page(run, name, await _filtered(call, run, name, args), args.limit, args.cursor)
+    rows = await _filtered(call, run, name, args)
+    if args.outputs:
+        plots = [key.removeprefix(PLOT) for key in rows.columns if key.startswith(PLOT)]
+        keys = [
+            MARKET,
+            *(PLOT + plots[position_of(each, plots, "outputs")] for each in args.outputs),
+        ]
+        rows = Series(rows.time, rows.available, {key: rows[key] for key in keys})
+    return table_page(run, name, rows, args.limit, args.cursor)
 
 
 @operation(

@@ -25,6 +25,8 @@ from tapeline.research.runs.work import Progress
 
 _LOADS_AT_ONCE = 8
 _WARNINGS_SHOWN = 10
+_REMEMBERED_BYTES = 512 << 20
+"""For the results that a run's outputs and settings share, over all of its series."""
 
 
 @dataclass(slots=True)
@@ -136,12 +138,19 @@ async def load_data(
     for loaded in every:
         if len(loaded.shown):
             data.markets.append(loaded)
+            _share_memory(loaded.inputs, _REMEMBERED_BYTES // len(every))
             data.warnings += shorter_than_asked(loaded.warm.bars, loaded.shown, span)
         else:
             data.warnings.append(f"{loaded.warm.bars.instrument.id} has no bars in this window.")
     if not data.markets:
         raise await not_covered(parts, every[0].warm.bars, span)
     return data
+
+
+def _share_memory(inputs: Inputs, room: int) -> None:
+    inputs.memo_room = room // (1 + len(inputs.others))
+    for other in inputs.others.values():
+        _share_memory(other, inputs.memo_room)
 
 
 def check_bar_count(bars: int, most: int, instruments: int) -> None:

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from operator import or_
 from typing import Any
 
-from tapeline.core.compute import Compute
+from tapeline.core.errors import TapelineError
 from tapeline.core.parts import Parts
 from tapeline.language import Catalogue, Script, compile_script
 from tapeline.research.runs.backtest import Backtester
@@ -15,12 +15,12 @@ from tapeline.research.runs.request import RunRequest
 from tapeline.research.runs.study import study_result
 from tapeline.research.runs.sweep import Sweep, check_sweep_size
 from tapeline.research.runs.variants import Variants, variants_of
-from tapeline.research.runs.work import Progress, Result
+from tapeline.research.runs.work import Progress, Result, RunCompute
 from tapeline.research.scripts import Scripts
 
 
 async def execute(parts: Parts, account: str, request: RunRequest, progress: Progress) -> Result:
-    compute, scripts = parts[Compute], parts[Scripts]
+    compute, scripts = parts[RunCompute], parts[Scripts]
     first = request.settings | {name: values[0] for name, values in request.sweep.items()}
     source, uses = request.source, request.uses
     script = (await scripts.compile(account, source=source, settings=first, uses=uses)).script
@@ -28,7 +28,10 @@ async def execute(parts: Parts, account: str, request: RunRequest, progress: Pro
     def vary(catalogue: Catalogue) -> Variants:
         def compile_with(settings: Mapping[str, Any]) -> Script:
             progress.reach("loading", 0)
-            return compile_script(source, catalogue, {**first, **settings}, uses)
+            try:
+                return compile_script(source, catalogue, {**first, **settings}, uses)
+            except TapelineError as error:
+                raise TapelineError(error.code, f"With {settings}: {error.message}") from None
 
         return variants_of(source, request.sweep, compile_with)
 

@@ -92,15 +92,15 @@ def matching(
     keep: Flags = np.ones(len(rows), np.bool_)
     names = [name for name, _ in layout.get("events", ())]
     if event is not None:
-        keep &= rows[EVENT] == _position(event, names, "event")
+        keep &= rows[EVENT] == position_of(event, names, "event")
     keys = [key for _, payload in layout.get("events", ()) for key in payload]
     keys = list(dict.fromkeys(keys)) if names else [key for key in rows.columns if key != MARKET]
     for key, op, value in tests:
-        _position(key, keys, "where")
+        position_of(key, keys, "where")
         values = rows[PAYLOAD + key if names else key]
         if isinstance(value, str) and not names and key in ("side", "reason"):
             labels: Sequence[str] = SIDES if key == "side" else REASONS
-            value = _position(value, labels, "where") - (key == "side")
+            value = position_of(value, labels, "where") - (key == "side")
         if isinstance(value, str):
             raise TapelineError(
                 "invalid_parameter", f"where: {key} is a number, not {quoted(value)}."
@@ -109,7 +109,7 @@ def matching(
     return rows if keep.all() else rows.take(keep)
 
 
-def _position(name: str, known: Sequence[str], param: str) -> int:
+def position_of(name: str, known: Sequence[str], param: str) -> int:
     if name not in known:
         hint = did_you_mean(name, known) or f" There are: {', '.join(known) or 'none'}."
         raise TapelineError(

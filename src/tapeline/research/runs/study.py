@@ -21,6 +21,7 @@ SMALL_SAMPLE = 30
 _PATH_POINTS = 24
 _LONG_HISTORY = 200_000
 _QUANTILES = {"q05_pct": 0.05, "q25_pct": 0.25, "median_pct": 0.5, "q75_pct": 0.75, "q95_pct": 0.95}
+_LARGEST_GRID = 10_000_000
 _MOST_CELLS = 400_000_000
 """Steps of all markets, times groups, times horizons and measures."""
 _METHOD = (
@@ -37,6 +38,13 @@ class Observations:
         self.times, self._columns = self._bars[0].time, None
         if len(markets) > 1:
             self.times = np.unique(np.concatenate([bars.time for bars in self._bars]))
+            if len(self.times) * len(markets) > _LARGEST_GRID:
+                raise TapelineError(
+                    "too_large",
+                    f"These instruments' bars fall at {len(self.times):,} different times, and "
+                    f"{_LARGEST_GRID // len(markets):,} would fit. Give them one shorter window.",
+                    limit=_LARGEST_GRID // len(markets),
+                )
             self._columns = [self.times.searchsorted(bars.time) for bars in self._bars]
         self.events: Flags = self.of(study.events.fires) == 1
         self.dimensions = {name: self.of(node) for name, node in study.by.items()}

@@ -4,9 +4,14 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any, Literal
 
+from tapeline.core.compute import Compute
 from tapeline.core.series import Series
 
 Phase = Literal["queued", "loading", "computing", "saving"]
+
+
+class RunCompute(Compute):
+    """A pool for runs alone, so that long ones never keep an alert or a scan waiting."""
 
 
 class Stopped(Exception):

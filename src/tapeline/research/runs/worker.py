@@ -6,13 +6,12 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from tapeline.core.compute import Compute
 from tapeline.core.errors import TapelineError
 from tapeline.core.parts import Parts
 from tapeline.core.plans import Plan
 from tapeline.research.runs.execute import execute
 from tapeline.research.runs.records import RUNS, Run, Runs, packed
-from tapeline.research.runs.work import Progress
+from tapeline.research.runs.work import Progress, RunCompute
 from tapeline.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ _RETRYABLE_EXIT = 5
 
 class Worker:
     def __init__(self, parts: Parts) -> None:
-        self._parts, self._runs, self._compute = parts, parts[Runs], parts[Compute]
+        self._parts, self._runs, self._compute = parts, parts[Runs], parts[RunCompute]
         self._room = max(4, self._compute.workers)
         self._tasks: dict[str, asyncio.Task[Run | None]] = {}
         self._changed = asyncio.Event()
