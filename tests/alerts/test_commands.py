@@ -35,12 +35,13 @@ def test_the_commands_work_on_a_server(serve):
 
 def test_the_heartbeat_comes_each_minute_from_the_one_process_that_watches(serve, clock):
     with Receiver() as monitor:
-        server = serve(heartbeat_url=f"{monitor.url}/ping")
+        serve(heartbeat_url=f"{monitor.url}/ping")
         monitor.wait_for(1)
+        second = serve(heartbeat_url=f"{monitor.url}/other")
+        second.call("list_alerts")
+        second.stop()
         clock.advance(60)
         assert [each.path for each in monitor.wait_for(2)] == ["/ping"] * 2
-        serve(heartbeat_url=f"{monitor.url}/other").call("list_alerts")
-        assert len(monitor.requests) == 2 and server.parts[Watcher].roster
 
 
 def test_a_client_gives_way_to_a_server(serve):

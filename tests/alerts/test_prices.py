@@ -2,7 +2,9 @@
 
 from uuid import UUID
 
+from tapeline.alerts.watcher import Watcher
 from tapeline.core.times import iso
+from tapeline.store.database import Database
 from tests.alerts.conftest import BTC, ETH, Desk
 from tests.support.alerts import Stream, firings, wait_until_watched
 from tests.support.bars import ms
@@ -186,3 +188,16 @@ def test_a_polled_stocks_levels_follow_its_split(server, exchange, clock):
     [firing] = firings(server, 1)
     assert (firing["condition"], firing["value"]) == ({"price_above": 420}, 106)
     assert firing["split_ratio"] == 4
+
+
+def test_a_watcher_that_has_lost_its_lease_writes_nothing(database_url, desk, clock):
+    server = desk.server
+    desk.set({"price_above": 100})
+    taken = f"holder = 'other', fence = fence + 1, expires_ms = {clock.now_ms() + 60_000}"
+    take = f"UPDATE leases SET {taken} WHERE name = 'alerts'"
+    server.run(lambda parts: parts[Database].write(lambda db: db.exec_driver_sql(take)))
+    desk.live.trade(BTC, 101.0)
+    eventually(lambda: server.parts[Watcher].roster is None)
+    assert firings(server) == []
+    clock.advance(60)
+    assert [(row["value"], row["late"]) for row in firings(server, 1)] == [(101, True)]

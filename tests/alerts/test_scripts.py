@@ -1,7 +1,11 @@
 """Signal and script alerts, which fire when a bar closes."""
 
+from tapeline.alerts import store
+from tapeline.alerts.rules import read_rule
 from tapeline.core.times import iso
 from tapeline.language import limits
+from tapeline.store.changes import bump
+from tapeline.store.database import Database
 from tests.alerts.conftest import BTC, ETH
 from tests.support.alerts import Stream, firings, wait_until_watched
 from tests.support.receiver import Receiver
@@ -126,3 +130,18 @@ def test_a_delivery_carries_the_chart_or_goes_without_if_that_is_refused(desk):
         of_script, of_level, plain = ntfy.wait_for(3)
     assert of_script.body[:4] == of_level.body[:4] == b"\x89PNG"
     assert plain.body.startswith(b"200 on BINANCE:BTCUSDT at 2025-03-03 12:31:00 UTC")
+
+
+def test_an_alert_that_is_taken_up_after_its_bar_closed_is_still_judged_on_it(desk, clock):
+    server, set_ms = desk.server, clock.now_ms()
+    early = desk.set(ABOVE, interval="1m", repeat=True)["alert_id"]
+    desk.close_bars(101)
+
+    def commit_late(connection):
+        rule = read_rule(store.find(connection, "owner", early).rule)
+        revision = bump(connection, store.ALERTS)
+        store.save(connection, "owner", "slow", rule, version=1, revision=revision, now_ms=set_ms)
+        store.add_arms(connection, [store.new_arm("slow", "owner", 1, rule, BTC, set_ms)])
+
+    server.run(lambda parts: parts[Database].write(commit_late))
+    assert [row["alert_id"] for row in firings(server, 2)] == [early, "slow"]

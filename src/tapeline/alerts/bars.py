@@ -143,7 +143,8 @@ class ScriptFeed(BarFeed):
             self._note_problem(arm, problems.get(arm))
         hits.sort(key=lambda hit: hit.row)
         with suppress(TimeoutError, TapelineError):
-            await asyncio.wait_for(self._add_insights(hits, bars), _INSIGHTS_S)
+            async with asyncio.timeout(_INSIGHTS_S):
+                await self._add_insights(hits, bars)
         for (row, arm), events in groupby(hits, key=lambda hit: hit[:2]):
             self._fire(arm, bars, row, list(events))
 

@@ -18,7 +18,7 @@ def price_firing(arm: Arm, price: float, at_ms: int, **marks: bool) -> Notice:
     side = level.kind.removeprefix("price_")
     return _notice(
         arm,
-        str(arm.fired_count + 1),
+        f"{arm.since_ms}:{arm.fired_count + 1}",
         level.kind,
         f"is at or {side} {_figure(level.threshold)}",
         {"interval": "", "condition": {"type": level.kind, "threshold": level.threshold}},

@@ -76,7 +76,8 @@ async def preview_level(
 
     async def optional(work: Any) -> None:
         with suppress(TapelineError, TimeoutError):
-            await asyncio.wait_for(work, _OPTIONAL_S)
+            async with asyncio.timeout(_OPTIONAL_S):
+                await work
 
     await asyncio.gather(optional(history()), optional(forming()))
     try:

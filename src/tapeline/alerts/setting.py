@@ -2,8 +2,8 @@
 
 import asyncio
 import uuid
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -30,6 +30,7 @@ from tapeline.store.changes import bump
 from tapeline.store.database import Database
 from tapeline.store.tables.access import lock_account
 
+T = TypeVar("T")
 PREVIEWED = 20
 """Of a watchlist's members. The rest are watched all the same."""
 _WHAT_IS_WATCHED = ("condition", "symbol", "watchlist", "interval", "repeat", "book")
@@ -114,16 +115,9 @@ class Alerts:
                 parts, caller, condition, script, instrument, interval, count, now_ms
             )
 
-        found = await asyncio.gather(*map(preview, instruments), return_exceptions=True)
-        previews = {}
-        for instrument, result in zip(instruments, found, strict=True):
-            if isinstance(result, Preview):
-                previews[instrument] = result
-                warnings += result.warnings
-            elif isinstance(result, TapelineError) and any(isinstance(f, Preview) for f in found):
-                warnings.append(f"{instrument.id}: {result.message}")
-            else:
-                raise result
+        found = await _those_that_work({each.id: preview(each) for each in instruments}, warnings)
+        previews = {each: found[each.id] for each in instruments if each.id in found}
+        warnings += [warning for each in found.values() for warning in each.warnings]
         if isinstance(condition, Signal):
             rule = replace(rule, condition=pinned(condition, next(iter(previews.values())).symbols))
         warnings += [each.message for each in script.warnings] if script else []
@@ -143,10 +137,11 @@ class Alerts:
         if not members:
             raise _refusal("watchlist", "It has no market with live prices.")
         left_out = len(found.members) - len(members)
-        warnings = [f"{left_out} imported files have no live prices, and are left out."]
-        resolved = await asyncio.gather(*(resolve(each, account) for each in members[:PREVIEWED]))
-        instruments = [each.instrument for each in resolved]
-        return replace(rule, watchlist=found.name), members, instruments, warnings * bool(left_out)
+        warnings = [f"Imported files have no live prices: {left_out} left out."] * bool(left_out)
+        resolving = {each: resolve(each, account) for each in members[:PREVIEWED]}
+        resolved = await _those_that_work(resolving, warnings)
+        instruments = [each.instrument for each in resolved.values()]
+        return replace(rule, watchlist=found.name), members, instruments, warnings
 
     def _save(self, connection: Connection, caller: Caller, old: Any, draft: Draft) -> Saved:
         account, rule, now_ms = caller.account, draft.rule, self._clock.now_ms()
@@ -197,6 +192,19 @@ class Alerts:
         store.remove_arms(connection, alert.id)
         for broker in self._parts[Brokers]:
             broker.stop(connection, alert.account, alert.id)
+
+
+async def _those_that_work(jobs: Mapping[str, Awaitable[T]], warnings: list[str]) -> dict[str, T]:
+    """A watchlist's member that fails is a warning, unless all of them do."""
+    results = await asyncio.gather(*jobs.values(), return_exceptions=True)
+    outcomes = dict(zip(jobs, results, strict=True))
+    worked = {name: it for name, it in outcomes.items() if not isinstance(it, BaseException)}
+    for name, outcome in outcomes.items():
+        if isinstance(outcome, TapelineError) and worked:
+            warnings.append(f"{name}: {outcome.message}")
+        elif isinstance(outcome, BaseException):
+            raise outcome
+    return worked
 
 
 def _watches_the_same(old: Any, rule: Rule, now_ms: int) -> bool:

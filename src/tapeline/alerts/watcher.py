@@ -56,16 +56,20 @@ class Watcher:
         hold = partial(self._parts[Leases].hold, ttl_s=TAKEOVER_S)
         self._is_running = True
         try:
+            jobs = [self.servers_first(lambda: hold(_WATCHING, self._watch))]
             if self.role == "server":
-                await _until_one_ends(
-                    hold(_WATCHING, self._watch), hold(_SERVING, lambda _: asyncio.Future())
-                )
-            # A client comes and goes, and may be offline: a server goes first.
-            while True:
-                await self._until_serving(False)
-                await _until_one_ends(hold(_WATCHING, self._watch), self._until_serving(True))
+                jobs.append(hold(_SERVING, lambda _: asyncio.Future()))
+            await _until_one_ends(*jobs)
         finally:
             self._is_running = False
+
+    async def servers_first(self, job: Callable[[], Awaitable[None]]) -> None:
+        """A client does the job only while no server runs: it may lack the server's settings."""
+        if self.role == "server":
+            return await job()
+        while True:
+            await self._until_serving(False)
+            await _until_one_ends(job(), self._until_serving(True))
 
     async def watched_by(self) -> WatchedBy | None:
         if self._is_running and self.role == "server":
@@ -107,7 +111,8 @@ class Watcher:
             try:
                 # What does not get written is found again by the next watcher.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(ledger.written(), 0 if writing.done() else _LAST_WRITE_S)
+                    async with asyncio.timeout(0 if writing.done() else _LAST_WRITE_S):
+                        await ledger.written()
             finally:
                 writing.cancel()
                 await asyncio.gather(writing, return_exceptions=True)
@@ -116,7 +121,8 @@ class Watcher:
         self._changed.clear()
         await roster.refresh()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), 60)
+            async with asyncio.timeout(60):
+                await self._changed.wait()
 
     async def _follow_lists(self) -> None:
         self._lists_changed.clear()
@@ -137,7 +143,8 @@ class Watcher:
                 )
             )
         try:
-            await asyncio.wait_for(self._lists_changed.wait(), _HOUSEKEEPING_S)
+            async with asyncio.timeout(_HOUSEKEEPING_S):
+                await self._lists_changed.wait()
         except TimeoutError:
             await self._database.write(lambda db: store.prune(db, now_ms))
 

@@ -7,6 +7,7 @@ from typing import Any
 from tapeline.access.credentials import Credentials
 from tapeline.access.keys import CREDENTIALS
 from tapeline.alerts.store import with_script
+from tapeline.alerts.watcher import Watcher
 from tapeline.core.clock import Clock
 from tapeline.core.parts import Builders, Job, Parts
 from tapeline.core.settings import Settings
@@ -56,4 +57,4 @@ BUILDERS: Builders = {
     Targets: lambda p: Targets(p[Database], p[Clock], p[Sender]),
     Courier: _courier,
 }
-JOBS: list[Job] = [lambda p: p[Courier].run(), _prune]
+JOBS: list[Job] = [lambda p: p[Watcher].servers_first(p[Courier].run), _prune]

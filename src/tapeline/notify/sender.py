@@ -84,6 +84,8 @@ class Sender:
             return None
         # Nothing of the body is kept: it may repeat the URL.
         advice = _ADVICE.get(reply.status) or _ADVICE.get(reply.status // 100, "")
+        if address.service == "telegram" and reply.status in (400, 403):
+            advice = "Check the chat's id, and write to the bot once first."
         reason = f"It answered HTTP {reply.status}. {advice}".strip()
         asked_ms = min(max(_asked_pause_ms(reply, self._clock.now_ms()), 0), DAY_MS)
         return Failure(reason, reply.status not in _AWAY and not asked_ms, asked_ms)

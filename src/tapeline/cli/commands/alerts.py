@@ -64,7 +64,7 @@ def set_alert(
     below: float | None = None,
     signal: str | None = None,
     event: str | None = None,
-    watchlist: Flag = False,
+    watchlist: str | None = None,
     interval: str | None = None,
     repeat: bool | None = None,
     cooldown: str | None = None,
@@ -93,7 +93,7 @@ def set_alert(
     event
         Which of the script's events; any unless told otherwise.
     watchlist
-        SYMBOL is the name of a watchlist.
+        Watch its members, in place of SYMBOL.
     interval
         The bars that a signal or script is judged on; 1h unless told otherwise.
     repeat
@@ -115,6 +115,8 @@ def set_alert(
 
     from tapeline.cli.client import call_operation
 
+    if watchlist and script is None:
+        symbol, script = None, symbol
     if script and script.endswith(".tl") and Path(script).is_file():
         script = Path(script).read_text("utf-8-sig")
     indicator, _, name = (signal or "").rpartition(".")
@@ -122,7 +124,8 @@ def set_alert(
     given_too = {"indicator_signal": signal and {"indicator": indicator, "signal": name}}
     condition = {key: value for key, value in (given | given_too).items() if value is not None}
     arguments = {
-        "watchlist" if watchlist else "symbol": symbol,
+        "symbol": symbol,
+        "watchlist": watchlist,
         "condition": condition or None,
         "interval": interval,
         "repeat": repeat,

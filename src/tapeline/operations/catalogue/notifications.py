@@ -95,7 +95,8 @@ async def get_notifications(call: Call, args: Poll) -> list[dict[str, Any]]:
         while not (rows := await poll()) and (left_s := until_s - loop.time()) > 0:
             with suppress(TimeoutError):
                 # A command has no background work to tell it of other processes' writes.
-                await asyncio.wait_for(bell.wait(), min(left_s, _LOOK_AGAIN_S))
+                async with asyncio.timeout(min(left_s, _LOOK_AGAIN_S)):
+                    await bell.wait()
             bell.clear()
     return rows
 
