@@ -109,6 +109,8 @@ def _signal_source(given: object) -> str:
     words = ("indicator", "signal")
     if not isinstance(given, dict) or not all(isinstance(given.get(key), str) for key in words):
         raise _refusal('Write it like {"indicator": "cipher_b", "signal": "gold_buy"}.')
+    if not given["indicator"].strip():
+        raise _refusal("Name the signal's indicator too, as in cipher_b.gold_buy.")
     params = {key: value for key, value in given.items() if key not in words}
     if isinstance(params.get("params"), dict):
         params |= params.pop("params")
