@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from tapeline.core.times import DAY_MS, iso
+from tapeline.core.times import DAY_MS, HOUR_MS, iso
 from tapeline.research.runs import execute
 from tapeline.research.runs.records import HOLD_MS, Runs
 from tapeline.research.runs.work import Result
@@ -83,6 +83,7 @@ def test_events_are_paged_oldest_first_and_filtered_by_time_and_payload(demo, wa
     [
         ({}, "2024-06-01T00", 600, False),
         ({"last": "2d"}, "2024-06-24T00", 48, False),
+        ("2d", "2024-06-24T00", 48, False),
         ({"last": "1m"}, "2024-06-01T00", 600, True),
         ({"bars": 10, "to": "2024-06-03"}, "2024-06-02T14", 10, False),
         ({"bars": 601}, "2024-06-01T00", 600, True),
@@ -114,6 +115,7 @@ def test_a_window_is_covered_or_said_to_be_shorter(demo, walk, window, first, ba
         ),
         ({"timeframe": "5m"}, "cannot be made"),
         ({"source": "buy_volume > 1"}, "has no `buy_volume`"),
+        ({"source": 'of("NOPE", close) > 1'}, "Unknown symbol"),
         ({"source": "emaa(close, 3)"}, "Did you mean ema"),
         ({"script": "tapeline/rsi"}, "one of script, source"),
         ({"costs": {"fee": 1}}, "Did you mean fee_bps"),
@@ -178,6 +180,22 @@ def test_a_perpetual_pays_the_funding_that_its_field_reports(demo):
     without = finished(demo, **asked, costs=FREE | {"funding": False})["summary"]
     gained = without["final_equity"] - run["summary"]["final_equity"]
     assert gained == pytest.approx(trade["funding"], abs=0.02)
+
+
+def test_a_venues_funding_is_charged_and_what_is_unknown_or_unreachable_is_said(server, exchange):
+    bars, market = random_bars(240, start="2025-02-20"), "BINANCE:BTCUSDT.P"
+    settled = range(ms("2025-02-25"), ms("2025-03-03"), 8 * HOUR_MS)
+    exchange.add(market, "1h", bars, funding=[(time, 0.001) for time in settled])
+    asked = {"source": "enter_short(close > 0)", "instrument": market, "costs": FREE}
+    asked["window"] = {"from": "2025-02-20", "to": "2025-03-02"}
+    exchange.fail("garbage", "fundingRate")
+    assert '"funding": false' in server.refusal("run_script", **asked)
+    exchange.heal()
+    server.clock.advance(120)
+    summary = finished(server, **asked)["summary"]
+    held = 100_000 / bars["close"][0] * bars["close"][np.isin(bars.available, settled)]
+    assert summary["funding"] == pytest.approx(-0.001 * held.sum())
+    assert any("funding is unknown for 5 days" in each for each in summary["warnings"])
 
 
 def test_a_saved_scripts_events_are_computed_once_and_again_if_its_data_changes(demo):

@@ -37,6 +37,17 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _as_window(value: Any) -> Any:
+    """`"90d"` and `2000` can each mean only one thing."""
+    return (
+        {"last": value}
+        if isinstance(value, str)
+        else {"bars": value}
+        if type(value) is int
+        else value
+    )
+
+
 class WindowArguments(Arguments):
     last: Annotated[int, checked(_last_ms)] | None = Field(None, description="90d, 12w, 6mo, 1y")
     bars: int | None = Field(None, ge=1)
@@ -72,7 +83,7 @@ class NewRun(Arguments):
     instruments: list[Symbol] | None = Field(None, description="Several, on one account")
     watchlist: str | None = Field(None, max_length=200)
     timeframe: Timeframe | None = Field(None, description="Default 1h, or a file's own")
-    window: WindowArguments = Field(
+    window: Annotated[WindowArguments, BeforeValidator(_as_window)] = Field(
         default_factory=WindowArguments.model_construct,
         description="Default: 5000 bars, or a whole file",
     )

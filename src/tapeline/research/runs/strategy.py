@@ -62,7 +62,7 @@ def costs_of(terms: Terms, instrument: Instrument) -> Costs:
 
 
 def size_of(terms: Terms, instruments: int) -> Size:
-    """Unless told otherwise, instruments take equal parts of the equity, so nothing is borrowed."""
+    """Unless told otherwise, instruments take equal parts of the equity."""
     share = terms.equity_pct or 100 / instruments
     return Size(share, terms.risk_pct or 0.0, terms.max_leverage or inf)
 

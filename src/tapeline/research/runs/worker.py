@@ -22,6 +22,8 @@ _LOOK_S = 1.0
 _TIDY_S = 3600
 _KINDS = {
     "insufficient_data": "out_of_coverage",
+    "invalid_symbol": "out_of_coverage",
+    "timeframe_not_served": "out_of_coverage",
     "depth_too_large": "plan_limit",
     "plan_limit": "plan_limit",
     "busy": "busy",
