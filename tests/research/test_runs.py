@@ -188,7 +188,7 @@ def test_a_venues_funding_is_charged_and_what_is_unknown_or_unreachable_is_said(
     exchange.add(market, "1h", bars, funding=[(time, 0.001) for time in settled])
     asked = {"source": "enter_short(close > 0)", "instrument": market, "costs": FREE}
     asked["window"] = {"from": "2025-02-20", "to": "2025-03-02"}
-    exchange.fail("garbage", "fundingRate")
+    exchange.fail("html", "fundingRate")
     assert '"funding": false' in server.refusal("run_script", **asked)
     exchange.heal()
     server.clock.advance(120)

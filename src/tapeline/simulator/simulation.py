@@ -47,7 +47,7 @@ class Size(NamedTuple):
 
 
 class Trades:
-    """A row for each exit, in the order of the exits. `pnl` is after every cost."""
+    """A row for each exit, in the order of the exits."""
 
     def __init__(self, rows: Floats) -> None:
         self.rows = rows
@@ -57,6 +57,10 @@ class Trades:
 
     def __getitem__(self, name: str) -> Floats:
         return self.rows[:, TRADE_COLUMNS.index(name)]
+
+    def pnl(self) -> Floats:
+        """After fees, slippage and funding."""
+        return self["pnl"]
 
     def return_pct(self) -> Floats:
         return 100 * self["pnl"] / (self["quantity"] * np.abs(self["entry_price"]))
