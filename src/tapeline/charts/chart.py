@@ -232,7 +232,8 @@ class _Layout:
         for tag in tags:
             at = plot.y(tag.price)
             # A tag steps aside for another, but not so far as to seem to be at another price.
-            places = (round(at) + way * n for n in range(2 * half + 2) for way in (1, -1))
+            ways = (-1, 1) if tag.price > tags[0].price else (1, -1)
+            places = (round(at) + way * n for n in range(2 * half + 2) for way in ways)
             y = next(filter(is_free, places), None) if top <= at <= bottom else None
             if y is not None:
                 taken.append(y)

@@ -31,6 +31,7 @@ def chart(
     script: str | None = None,
     run: str | None = None,
     view: Literal["prices", "path", "heatmap"] | None = None,
+    book: str | None = None,
     field: Several = None,
     level: Several = None,
     compare: Several = None,
@@ -64,6 +65,8 @@ def chart(
         The id of a run to draw.
     view
         Which picture of the run.
+    book
+        A paper book, whose fills, position and orders are drawn.
     field
         A field as a pane, like funding_rate or "macro(DGS10)".
     level
@@ -86,7 +89,7 @@ def chart(
         raise TapelineError("invalid_request", "--json goes with a .png file as --output.")
     if symbol and source != "auto" and ":" not in symbol:
         symbol = f"{source.upper()}:{symbol}"
-    if not (panels is not None or script or run or field or compare):
+    if not (panels is not None or script or run or book or field or compare):
         panels = ["cipher_b", "macd"]
     if script and script.endswith(SUFFIX):
         script = read_text(script_file(script) or Path(script))
@@ -101,6 +104,7 @@ def chart(
         "script": script,
         "run": run,
         "view": view,
+        "book": book,
         "fields": field and ",".join(field),
         "levels": [{"label": label, "price": price} for label, _, price in levels],
         "compare": compare and ",".join(compare),
@@ -109,7 +113,7 @@ def chart(
         "height": height,
         "theme": theme,
         "log": log,
-        "live": live,
+        "live": live or None,
     }
     picture = call_operation(mode.settings(), "post_chart", arguments)
     if to_stdout:

@@ -16,7 +16,8 @@ from tapeline.indicators.chart_names import Chosen, choose_all
 from tapeline.market.symbols import Symbols
 from tapeline.operations.arguments import Arguments, AsOf, Instant, Symbol, Timeframe, checked
 from tapeline.operations.catalogue.indicators import FOUR_HOURS, Indicators
-from tapeline.operations.charting import runs
+from tapeline.operations.catalogue.paper import BookName
+from tapeline.operations.charting import books, runs
 from tapeline.operations.charting.market import (
     MAX_BARS,
     Market,
@@ -75,6 +76,9 @@ class ChartArguments(Arguments):
         None, description="A run's id: trades and equity, a study's path or a sweep's heat map"
     )
     view: runs.View | None = Field(None, description="Of a run")
+    book: BookName | None = Field(
+        None, description="A paper book, like main: its fills, position and orders"
+    )
     format: Literal["png", "summary", "both", "series", "svg"] = Field(
         "png", description="summary and series are JSON; both is png and summary; svg is for files"
     )
@@ -103,12 +107,16 @@ class ChartArguments(Arguments):
             yield Problem("script", "A run is drawn with its own script; give one of the two.")
 
     @property
+    def is_now(self) -> bool:
+        return self.to is None and self.as_of is None and not self.run
+
+    @property
     def window(self) -> Window:
         count = self.bars or (200 if self.start is None and not self.run else None)
+        # A book's newest fills are in the forming bar.
+        live = self.live if "live" in self.model_fields_set else bool(self.book) and self.is_now
         start_ms = EARLIEST_MS if self.start is None else self.start
-        return Window(
-            count, start_ms, LATEST_MS if self.to is None else self.to, self.as_of, self.live
-        )
+        return Window(count, start_ms, LATEST_MS if self.to is None else self.to, self.as_of, live)
 
 
 @cache
@@ -132,23 +140,27 @@ def _usual_indicators() -> list[Chosen]:
 )
 async def generate_chart(call: Call, args: ChartArguments) -> Any:
     """A candlestick chart as an image, or its numbers as JSON, with indicators, a script's plots
-    and events, fields, levels and comparisons; or the picture of a run."""
+    and events, fields, levels and comparisons; a run; or a paper book."""
     run = await finished_run(call, args.run) if args.run else None
     if run and (view := runs.view_of(run, args.view)) != "prices":
         scene, data = await runs.without_prices(call, run, view)
         return await _answer(call, args, scene, lambda: data)
     market = await chart_market(call, args, run)
-    if not (run or args.script):
+    if not (run or args.script or args.book):
         call.valid_until_ms = market.valid_until_ms
     return await _answer(call, args, market.chart(log=args.log).scene, lambda: _data(market, args))
 
 
 async def chart_market(call: Call, args: ChartArguments, run: Run | None) -> Market:
+    if args.book:
+        authorize(call, operations()["get_positions"])
     subject = await _subject(call, args, run)
     check_subject(call, subject)
     market = await load_market(call, subject)
     if run:
         await runs.add_trading(call, run, market)
+    if args.book:
+        await books.add_book(call, args.book, market, is_now=args.is_now)
     return market
 
 
@@ -182,6 +194,8 @@ async def _subject(call: Call, args: ChartArguments, run: Run | None) -> Subject
         if interval == run.request.interval:
             script, is_readable = await runs.script_of(call, run), run.request.shows_source
     else:
+        if args.book and not symbol:
+            symbol = await books.latest_market(call, args.book)
         resolved = await call.parts[Symbols].resolve(symbol or SAMPLE_SYMBOL, call.account)
         instrument = resolved.instrument
     if args.script:
@@ -194,7 +208,8 @@ async def _subject(call: Call, args: ChartArguments, run: Run | None) -> Subject
     if indicators is None and script and is_readable:
         indicators = implied_indicators(script.script)
     elif indicators is None:
-        indicators = [] if run or script or args.fields or args.compare else _usual_indicators()
+        has_a_topic = run or script or args.book or args.fields or args.compare
+        indicators = [] if has_a_topic else _usual_indicators()
     levels = [PriceLevel(level.price, level.label, "gold") for level in args.levels]
     return Subject(
         instrument,

@@ -30,7 +30,7 @@ from tapeline.simulator.state import OPEN
 
 View = Literal["prices", "path", "heatmap"]
 MOST_TRADES = 1000
-_TIP = 0.65
+TIP = 0.65
 """Sets a triangle's tip on its price."""
 _HINDSIGHT = "BEST SETTING, IN HINDSIGHT"
 
@@ -149,8 +149,8 @@ def _trades(trades: Series, bars: Series) -> Layer:
     longs, shorts = has_entry & (side > 0), has_entry & (side < 0)
     marks = (
         Marks("exit", left[has_exit], leave[has_exit], "text", "square", "small"),
-        Marks("long", entered[longs], entry[longs], "light_blue", "up", side=-_TIP),
-        Marks("short", entered[shorts], entry[shorts], "purple", "down", side=_TIP),
+        Marks("long", entered[longs], entry[longs], "light_blue", "up", side=-TIP),
+        Marks("short", entered[shorts], entry[shorts], "purple", "down", side=TIP),
     )
     layer.marks = [one._replace(in_legend=True) for one in marks if len(one.rows)]
     layer.trails = [
