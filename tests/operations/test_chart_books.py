@@ -4,6 +4,7 @@ import pytest
 
 from tapeline.core.times import iso
 from tests.charts.drawing import assert_tidy, axis, edges, shapes, words
+from tests.fields import world
 
 ORDER = {"symbol": "ETHUSDT", "type": "market"}
 CHART = {"book": "Main", "timeframe": "1h", "bars": 40}
@@ -57,3 +58,13 @@ def test_a_book_is_only_its_accounts_and_needs_the_scope(traded):
     assert "no order yet" in server.user("bob").refusal("generate_chart", **CHART)
     assert "No paper book" in server.user("bob").refusal("generate_chart", **CHART, symbol="ETH")
     assert "paper:read" in server.user(scopes=["market:read"]).refusal("generate_chart", **CHART)
+
+
+def test_an_order_that_walks_the_order_book_is_one_mark_at_its_mean_price(server, exchange):
+    world.fill(exchange, world.SPOT[:1])
+    exchange.add(world.SPOT[0], book=([(49_990, 9)], [(50_010, 1), (50_040, 9)]))
+    server.call("place_order", symbol=world.SPOT[0], type="market", side="buy", quantity=1.5)
+    [position] = server.call("get_positions")
+    book = server.call("generate_chart", **CHART, format="summary")["indicators"]["book"]
+    assert len(server.http.get("/v1/books/main/ledger").json()["data"]) > 2
+    assert [one["y"] for one in book["signals"]] == pytest.approx([position["entry_price"]])

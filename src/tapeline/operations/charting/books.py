@@ -1,6 +1,8 @@
 """A paper book's fills, position and resting orders on the prices."""
 
 from collections.abc import Iterator
+from decimal import Decimal
+from itertools import groupby
 
 import numpy as np
 
@@ -10,9 +12,11 @@ from tapeline.core.errors import TapelineError, quoted
 from tapeline.operations.charting.market import Market
 from tapeline.operations.charting.runs import TIP
 from tapeline.operations.registry import Call
+from tapeline.paper.amounts import ZERO
 from tapeline.paper.statements import Drawn, Statements
 
 _LINES_SEARCHED = 100
+_MOST_LEVELS = 20
 _ROLES = {"stop_loss": ("Stop", "down"), "take_profit": ("Target", "up")}
 
 
@@ -34,8 +38,7 @@ async def add_book(call: Call, book: str, market: Market, *, is_now: bool) -> No
     drawn = await call.parts[Statements].drawn(
         call.account, book, market.instrument.id, int(bars.time[0]), end_ms
     )
-    fills = [(one.time_ms, one.price, one.quantity) for one in drawn.fills]
-    table = np.array(fills, float).reshape(-1, 3)
+    table = np.array(list(_whole_fills(drawn)), float).reshape(-1, 3)
     times, prices, quantities = table[:, 0], table[:, 1], table[:, 2]
     rows, is_shown = bars.time.searchsorted(times, side="right") - 1, times < bars.available[-1]
     buys, sells = is_shown & (quantities > 0), is_shown & (quantities < 0)
@@ -51,7 +54,8 @@ async def add_book(call: Call, book: str, market: Market, *, is_now: bool) -> No
     if later := np.count_nonzero(~is_shown):
         layer.note = f"{later} more after the last bar"
     if is_now:
-        layer.levels = list(_levels(drawn))
+        levels = sorted(_levels(drawn), key=lambda level: abs(level.price - bars["close"][-1]))
+        layer.levels = levels[:_MOST_LEVELS]
     if is_now and (held := drawn.position):
         side, entry = "long" if held.side > 0 else "short", held.cost / held.quantity
         layer.label += f": {side} {compact(float(abs(held.quantity)))}"
@@ -59,6 +63,14 @@ async def add_book(call: Call, book: str, market: Market, *, is_now: bool) -> No
     layer.facts["paper"] = True
     market.add({"book": layer})
     market.caveats.append("PAPER")
+
+
+def _whole_fills(drawn: Drawn) -> Iterator[tuple[int, Decimal, Decimal]]:
+    """Time, mean price and quantity. An order that walked the book has an entry for each level."""
+    for (_, time_ms), group in groupby(drawn.fills, lambda one: (one.order_id, one.time_ms)):
+        parts = [(one.price or ZERO, one.quantity) for one in group]
+        if quantity := sum((size for _, size in parts), ZERO):
+            yield time_ms, sum(price * size for price, size in parts) / quantity, quantity
 
 
 def _levels(drawn: Drawn) -> Iterator[PriceLevel]:
