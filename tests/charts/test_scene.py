@@ -99,7 +99,9 @@ def test_the_cloud_is_drawn_ahead_and_the_lagging_line_behind():
 
 def test_dots_are_on_their_signals_and_a_divergence_joins_its_pivots():
     scene = chart_of(BARS, "cipher_b(classic)", count=600).scene(LOOK)
-    found = {name: values[-600:] for name, values in run("cipher_b", BARS).items()}
+    found = {
+        name: values[-600:] for name, values in run("cipher_b", BARS, dot_mode="classic").items()
+    }
     x, y = centres(scene), axis(scene, 1)
     dots, rows = shapes(scene, "marks buy")[-1], np.flatnonzero(found["buy"])
     assert len(rows) > 3

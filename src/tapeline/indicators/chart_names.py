@@ -29,7 +29,6 @@ _PARAM_NAMES = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "keltner": {"multiplier": 1.5},
     "roc": {"period": 14},
-    "cipher_b": {"dot_mode": "strict"},
     **{name: {"range_bars": None} for name in ("volume_profile", "hvn_lvn", "tpo")},
 }
 

@@ -146,7 +146,7 @@ def _cipher_drawing(*params: object) -> Drawing:
     "Cipher B: WaveTrend with money flow, RSI, stochastic RSI, buy and sell dots and divergences",
     columns=(*OHLC, "hlc3"),
     params=(
-        choice("dot_mode", "classic", "strict"),
+        choice("dot_mode", "strict", "classic"),
         whole("wt_channel_length", 9, 2),
         whole("wt_average_length", 12),
         number("wt_oversold", -_ZONE, -200, 200),
