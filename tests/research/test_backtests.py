@@ -196,3 +196,9 @@ def test_every_built_in_script_runs_and_finds_something(demo):
             market |= {"instrument": "AAPL", "timeframe": "1d" if "gap" in name else "5m"}
         summary = finished(demo, script=name, **market)["summary"]
         assert summary.get("trade_count") or summary.get("events_total") or summary["outputs"], name
+
+
+def test_a_stock_says_that_its_prices_are_adjusted(server, exchange):
+    exchange.add("YAHOO:ACME", calendar="XNYS")
+    run = finished(server, source=HOLD, instrument="ACME", timeframe="1d", window={"bars": 50})
+    assert "Adjusted for splits" in run["summary"]["assumptions"]["prices"]
