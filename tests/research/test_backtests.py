@@ -199,6 +199,6 @@ def test_every_built_in_script_runs_and_finds_something(demo):
 
 
 def test_a_stock_says_that_its_prices_are_adjusted(server, exchange):
-    exchange.add("YAHOO:ACME", calendar="XNYS")
-    run = finished(server, source=HOLD, instrument="ACME", timeframe="1d", window={"bars": 50})
+    exchange.add("YAHOO:ACME", "1d", random_bars(5, "1d", start="2025-02-24"), calendar="XNYS")
+    run = finished(server, source=HOLD, instrument="ACME", timeframe="1d", window={"bars": 5})
     assert "Adjusted for splits" in run["summary"]["assumptions"]["prices"]
