@@ -204,7 +204,16 @@ def test_settings_are_checked():
     assert script.settings["n"][:3] == (20, 3, 2)
     assert outputs_of(script, Inputs(BARS, HOUR))["x"][0] == -3
     assert list(compile_script(source, settings={"on": False}).plots) == ["close"]
-    for wrong in ({"n": 1}, {"n": True}, {"n": float("nan")}, {"mode": "c"}, {"on": [1]}):
+    as_text = compile_script(source, settings={"n": "3", "on": "False"}).settings
+    assert (as_text["n"].value, as_text["on"].value) == (3, False)
+    for wrong in (
+        {"n": 1},
+        {"n": "x"},
+        {"n": True},
+        {"n": float("nan")},
+        {"mode": "c"},
+        {"on": [1]},
+    ):
         assert errors_of(source, settings=wrong)[0].code == "bad_setting"
     with pytest.raises(InvalidArguments, match="Did you mean mode"):
         compile_script(source, settings={"mod": "a"})

@@ -43,6 +43,7 @@ def load(server, exchange):
         'ema(close / of("ETHUSDT", close), 9)[3]',
         'of("ETHUSDT", close - at("4h", rsi(close, 5)))',
         "session().previous.high",
+        "sum(once_a_day(close > highest(high, 5)[1]), 30)",
     ],
 )
 def test_any_window_gives_the_values_of_the_whole_history(load, source):
@@ -145,3 +146,17 @@ def test_every_column_of_every_field_can_be_written_in_a_script():
         for column in shape.columns:
             script = compile_script(f"x = {field}.{column}\nx", Catalogue(shapes))
             assert script.plots["x"].values.step.column == column
+
+
+def test_on_an_import_another_import_goes_before_a_venues_market(server, load):
+    for name, price in (("MINE", 1), ("ETHUSDT", 7)):
+        rows = [f"2025-03-01T0{hour}:00Z,{price}" for hour in range(5)]
+        body = "\n".join(["time,close", *rows])
+        server.http.post("/v1/files", params={"symbol": name}, content=body).raise_for_status()
+    assert_array_equal(load('of("ethusdt", close)', "FILE:MINE", count=2)[1], [7, 7])
+    theirs = ETH.between(ms("2025-03-01T03:00"), ms("2025-03-01T05:00"))["close"]
+    assert_array_equal(load('of("BINANCE:ETHUSDT", close)', "FILE:MINE", count=2)[1], theirs)
+    assert load('of("BTCUSDT", close)', "FILE:MINE", count=2)[0].symbols == {
+        "BTCUSDT": "BINANCE:BTCUSDT"
+    }
+    assert load('of("ETHUSDT", close)', count=2)[0].symbols == {"ETHUSDT": "BINANCE:ETHUSDT"}

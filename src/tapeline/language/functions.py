@@ -5,8 +5,11 @@ Each takes the checker and the call's syntax first. Its docstring starts with ho
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
 
 from tapeline.core.errors import TapelineError, quoted
 from tapeline.core.interval import Interval
@@ -17,7 +20,7 @@ from tapeline.language.graph import Node, node
 from tapeline.language.inputs import Other
 from tapeline.language.opcodes import Op
 from tapeline.language.script import Setting, SettingValue
-from tapeline.language.sessions import Hours, InSession, SessionPrice
+from tapeline.language.sessions import Hours, InSession, OnceADay, SessionPrice
 from tapeline.language.steps import Elsewhere, Forward, Source
 from tapeline.language.values import (
     Record,
@@ -187,6 +190,12 @@ def _session(
     return Record("session", (*PRICE_COLUMNS, "previous"), parts.get)
 
 
+@function
+def _once_a_day(checker: "Checker", call: ast.Call, when: Value, /) -> Node:
+    """once_a_day(condition)"""
+    return node(OnceADay(), series(condition(when)), kind="condition")
+
+
 def _hours(hours: Value, tz: Value) -> Hours:
     return Hours.parse(text(hours, "The hours"), None if tz is None else text(tz, "`tz`"))
 
@@ -217,9 +226,17 @@ def _input(
         None if max is None else number(max, "`max`"),
         None if options is None else tuple(plain(each, "An option") for each in options),
     )
-    value = _allowed(label, setting, checker.settings.get(label, first))
+    value = _allowed(label, setting, _untyped(checker.settings.get(label, first), first))
     checker.script.settings[label] = setting._replace(value=value)
     return value if isinstance(value, str) else constant(value)
+
+
+def _untyped(value: object, default: SettingValue) -> object:
+    """Models often send a number or a flag as text."""
+    if isinstance(value, str) and not isinstance(default, str):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(value.lower(), type=bool | int | float)
+    return value
 
 
 def _allowed(name: str, setting: Setting, value: object) -> SettingValue:

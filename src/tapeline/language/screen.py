@@ -59,7 +59,7 @@ def compile_screen(
     """
     checker = Checker(parse("True" if saved else where), catalogue, {}, {}, Effort())
     script = saved or check(checker)
-    states = [event.state for event in script.events.values()]
+    states = [event.state for event in script.signals.values()]
     if len(states) != 1:
         raise ScriptInvalid([checker.parsed.diagnose(_not_one_condition(where, script, saved))])
     nodes, errors = {}, []
@@ -86,11 +86,14 @@ def _column(checker: Checker, text: str) -> Node:
 
 
 def _not_one_condition(where: str, script: Script, saved: Script | None) -> Mistake:
-    names = list(script.events)
+    names = list(script.signals)
     if not names:
         fix = "End it with a comparison, like `rsi(close, 14) < 30`; numbers go in `columns`."
         return Mistake("no_output", "`where` has no condition.", fix)
-    fix = f'Name one: `use("{where.strip()}").{names[0]}`.' if saved else "Join them with `or`."
+    fix = "Join them with `or`."
+    if saved:
+        named = f'Name one: `use("{where.strip()}").{names[0]}`.'
+        fix = named if script.events else "Write the condition of one entry."
     return Mistake("duplicate_output", f"`where` has several events: {', '.join(names)}.", fix)
 
 

@@ -86,6 +86,23 @@ class Script:
             return "strategy"
         return "study" if self.study else "definition" if self.events else "indicator"
 
+    @property
+    def signals(self) -> dict[str, Event]:
+        """What a scan or an alert watches: its events, else its study's, else its entries."""
+        if self.events:
+            return self.events
+        if self.study:
+            return {"signal": self.study.events}
+        found: dict[str, Event] = {}
+        for entry in self.entries:
+            name = f"enter_{entry.side}"
+            if earlier := sum(each.startswith(name) for each in found):
+                name += f"_{earlier + 1}"
+            terms = entry._asdict().items()
+            prices = {key: part for key, part in terms if isinstance(part, Node) and key != "when"}
+            found[name] = Event(entry.when, entry.when, prices)
+        return found
+
     def nodes(self) -> Iterator[Node]:
         """Everything that an output reads."""
         yield from (plot.values for plot in self.plots.values())

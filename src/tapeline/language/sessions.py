@@ -54,9 +54,18 @@ class Hours(NamedTuple):
                 f"The script names a session's hours, and {inputs.interval} bars do not fit in "
                 f"them. Use an intraday timeframe of at most {Interval.of_ms(self.length_ms)}.",
             )
-        local = wall_clock(inputs.bars.time, self.zone or inputs.calendar.zone)
+        local = wall_clock(_openings(inputs), self.zone or inputs.calendar.zone)
         days, into = np.divmod(local - self.start_ms, DAY_MS)
         return into < self.length_ms, days
+
+
+def _openings(inputs: Inputs) -> Times:
+    """When trading began in each intraday bar: a file may stamp 09:30 to 10:00 as 09:00."""
+    times, calendar = inputs.bars.time, inputs.calendar
+    if calendar.session_ms == DAY_MS:
+        return times
+    bells = calendar.session_opens(calendar.days(times))
+    return np.where((times < bells) & (bells < times + inputs.interval.ms), bells, times)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +74,9 @@ class ClockPart(Step):
 
     def compute(self, inputs: Inputs, budget: Budget, *args: Any) -> Floats:
         times = inputs.bars.time
-        local = inputs.calendar.local_times(times) if inputs.interval.is_intraday else times
+        local = (
+            inputs.calendar.local_times(_openings(inputs)) if inputs.interval.is_intraday else times
+        )
         return _clock_part(local, self.part).astype(np.float64)
 
 
@@ -126,6 +137,23 @@ class SessionPrice(Step):
         age = np.arange(len(inside)) - rows[firsts[session[held]]]
         known = (held >= 0) & (age < self.memory.to_load(inputs.interval))
         result[known] = prices[held[known]]
+        return result
+
+
+@dataclass(frozen=True, slots=True)
+class OnceADay(Step):
+    """True on the first bar of each trading day on which a condition holds."""
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(span_ms=DAY_MS + HOUR_MS)  # The day on which the clocks go back.
+
+    def compute(self, inputs: Inputs, budget: Budget, *args: Any) -> Floats:
+        holds = args[0]
+        rows = np.flatnonzero(np.nan_to_num(holds))
+        firsts = np.unique(_trading_days(inputs)[1][rows], return_index=True)[1]
+        result = np.where(np.isnan(holds), np.nan, 0.0)
+        result[rows[firsts]] = 1.0
         return result
 
 

@@ -17,6 +17,7 @@ from tapeline.fields.field import Reading
 from tapeline.fields.history import field_history, script_fields
 from tapeline.language import FieldRef, Inputs, Needs, Node, Other, Reach, evaluate, limits
 from tapeline.language.unknowns import unknown_inputs
+from tapeline.market.directory import Directory
 from tapeline.market.symbols import Symbols
 from tapeline.market.warmup import Warm, WarmReader
 
@@ -178,6 +179,13 @@ class Loader:
             await self._load_the_rest(account, needs, loaded, symbols, lead)
         return loaded
 
+    async def _beside(self, instrument: Instrument, typed: str, account: str) -> Instrument:
+        """What `of` names. On an import, another import of that name goes before any venue."""
+        if instrument.venue == "FILE" and ":" not in typed:
+            files = await self._parts[Directory].files(account)
+            typed = f"FILE:{typed}" if typed.strip().upper() in files else typed
+        return (await self._symbols.resolve(typed, account)).instrument
+
     async def _load_the_rest(
         self, account: str, needs: Needs, loaded: Loaded, symbols: Mapping[str, str], lead: int
     ) -> None:
@@ -197,7 +205,7 @@ class Loader:
             instrument, interval = bars.instrument, other.interval or bars.interval
             if other.symbol:
                 typed = symbols.get(other.symbol, other.symbol)
-                instrument = (await self._symbols.resolve(typed, account)).instrument
+                instrument = await self._beside(bars.instrument, typed, account)
             # From the last bar to close by then. If that one is missing, the lead stands in.
             forming_ms = instrument.calendar.bar_at(first_close(reach), interval)[0]
             start_ms = instrument.calendar.bars_back(forming_ms, 1, interval)
