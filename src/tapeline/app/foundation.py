@@ -18,6 +18,7 @@ from tapeline.net.guard import AddressGuard
 from tapeline.net.guarded import GuardedClient
 from tapeline.net.network import Network
 from tapeline.operations.tools import Tools
+from tapeline.store.allowances import Allowances
 from tapeline.store.database import Database
 from tapeline.store.leases import Leases
 
@@ -25,7 +26,7 @@ BUILDERS: Builders = {
     Compute: lambda _: Compute(),
     Database: lambda p: Database(p[Settings].home, p[Settings].database_url),
     Leases: lambda p: Leases(p[Database], p[Clock]),
-    Network: lambda p: Network(p[Settings], p[Clock]),
+    Network: lambda p: Network(p[Settings], p[Clock], Allowances(p[Database])),
     GuardedClient: lambda p: GuardedClient(
         AddressGuard(p[Settings].delivery_allow, offline=p[Settings].offline)
     ),

@@ -1,7 +1,5 @@
 """What every command shares."""
 
-import logging
-import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,12 +22,11 @@ class Mode:
     """Offline, on simulated markets, in a data folder of its own."""
 
     def settings(self, **flags: Any) -> "Settings":
+        from tapeline.core import logs
         from tapeline.core.settings import load_settings
 
         settings = load_settings(offline=self.offline or None, demo=self.demo or None, **flags)
-        logging.basicConfig(stream=sys.stderr, format="%(asctime)s %(levelname)s %(message)s")
-        # Only our own: libraries' debug lines hold URLs and headers, and so secrets.
-        logging.getLogger("tapeline").setLevel(settings.log_level.upper())
+        logs.configure(settings.log_level, settings.log_format)
         return settings
 
 

@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import BeforeValidator, Field, ValidationError
@@ -31,6 +31,11 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     host: str = "127.0.0.1"
     port: int = Field(9315, ge=0, le=65535)
+    workers: int = Field(1, ge=1, le=64)
+    max_requests: int = Field(1024, ge=1)
+    max_streams: int = Field(10_000, ge=0)
+    drain_s: int = Field(0, ge=0)
+    shutdown_s: int = Field(10, ge=1)
     public_url: Url | None = None
     allowed_origins: Names = ()
     allowed_hosts: Names = ()
@@ -49,6 +54,8 @@ class Settings(BaseSettings):
     heartbeat_url: Url | None = Field(None, repr=False)
     offline_queue_s: float = Field(3600, gt=0)
     offline_queue_size: int = Field(1000, ge=1)
+    notification_retention_days: float = Field(90, gt=0)
+    run_retention_days: float | None = Field(None, gt=0)
     recorder_budget_mb: int = Field(2048, ge=0)
     recorder_retention_days: float | None = Field(None, gt=0)
     ethereum_rpc_url: Url = Field("https://ethereum-rpc.publicnode.com", repr=False)
@@ -56,6 +63,7 @@ class Settings(BaseSettings):
     etherscan_api_key: str | None = Field(None, repr=False)
     sec_contact: str | None = None
     log_level: str = Field("warning", pattern="(?i)^(debug|info|warning|error)$")
+    log_format: Literal["text", "json"] = "text"
     url: Url | None = None
     token: str | None = Field(None, repr=False)
 

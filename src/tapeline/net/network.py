@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlencode
 
 import msgspec
@@ -30,9 +30,43 @@ class Rate(NamedTuple):
     per_second: float
 
 
+class SharedCount(Protocol):
+    """Counts the requests of every process, since a host sees them as one caller."""
+
+    async def reserve(
+        self, name: str, cost_s: float, burst_s: float, longest_s: float
+    ) -> tuple[float, int]:
+        """The seconds until a request's turn, and until when the host has asked for a pause."""
+
+    async def pause(self, name: str, until_ms: int) -> None: ...
+
+
+class Limit:
+    """One rate limit. This process's requests queue here, then take a turn among all processes'."""
+
+    def __init__(self, name: str, rate: Rate, shared: SharedCount | None) -> None:
+        self._name, self._rate, self._shared = name, rate, shared
+        self._own = AsyncLimiter(rate.burst, rate.burst / rate.per_second)
+
+    async def spend(self, weight: float = 1) -> int:
+        """Wait for a turn. Returns until when another process was asked to pause."""
+        burst, per_second = self._rate
+        await self._own.acquire(weight := min(weight, burst))
+        if not self._shared:
+            return 0
+        wait_s, paused_until_ms = await self._shared.reserve(
+            self._name, weight / per_second, burst / per_second, MAX_QUEUE_S
+        )
+        if wait_s > MAX_QUEUE_S:
+            raise failures.rate_limited(self._name, MAX_QUEUE_S)
+        await asyncio.sleep(wait_s)
+        return paused_until_ms
+
+
 class Network:
-    def __init__(self, settings: Settings, clock: Clock) -> None:
-        self.clock = clock
+    def __init__(self, settings: Settings, clock: Clock, shared: SharedCount | None = None) -> None:
+        self.clock, self.shared = clock, shared
+        self._telling: set[asyncio.Task[None]] = set()
         self.offline = settings.offline
         self.timeout_s = settings.upstream_timeout_s
         self._relay = (settings.upstream_relay or "").rstrip("/")
@@ -61,7 +95,13 @@ class Network:
                 self._transports[kind] = await asyncio.to_thread(kind, use_proxies=self.use_proxies)
         return self._transports[kind]
 
+    def share_pause(self, name: str, until_ms: int) -> None:
+        if self.shared:
+            self._telling.add(task := asyncio.create_task(self.shared.pause(name, until_ms)))
+            task.add_done_callback(self._telling.discard)
+
     async def aclose(self) -> None:
+        await asyncio.gather(*self._telling)
         for transport in self._transports.values():
             await transport.aclose()
 
@@ -75,7 +115,7 @@ class Upstream:
         """How far our clock is ahead of the host's, at the least."""
         self._network = network
         self._transport = transport
-        self._limiter = AsyncLimiter(rate.burst, rate.burst / rate.per_second)
+        self._limit = Limit(name, rate, network.shared)
         self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._paused_until_ms = 0
         self._restricted_until_ms = 0
@@ -131,6 +171,10 @@ class Upstream:
             use_proxies=network.use_proxies,
         )
 
+    def limit(self, what: str, rate: Rate) -> Limit:
+        """A further limit of this host, on some of its routes."""
+        return Limit(f"{self.name}'s {what}", rate, self._network.shared)
+
     def check_open(self) -> None:
         """Raise if no connection may be made now."""
         if self._network.offline:
@@ -145,6 +189,7 @@ class Upstream:
         """Send nothing for a while, because the host asked. Returns the error to raise."""
         until_ms = self._network.clock.now_ms() + round(seconds * 1000)
         self._paused_until_ms = max(self._paused_until_ms, until_ms)
+        self._network.share_pause(self.name, until_ms)
         return failures.rate_limited(self.name, seconds)
 
     def restrict(self) -> UpstreamError:
@@ -168,9 +213,10 @@ class Upstream:
     async def _spend(self, weight: float) -> None:
         try:
             async with asyncio.timeout(MAX_QUEUE_S):
-                await self._limiter.acquire(min(weight, self._limiter.max_rate))
+                paused_until_ms = await self._limit.spend(weight)
         except TimeoutError:
             raise failures.rate_limited(self.name, MAX_QUEUE_S) from None
+        self._paused_until_ms = max(self._paused_until_ms, paused_until_ms)
 
     async def _exchange(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         transport = await self._network.transport(self._transport)

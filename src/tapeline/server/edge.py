@@ -91,12 +91,15 @@ class Edge:
             or (is_modern and not _is_sound_modern_call(request, message))
         ):
             return await self._pass_to_sdk(request, client, body)
+        request.operation = tool.name
         result = tool_result(self._tools, client, tool, arguments)
         if tool.effect == "drain":  # What is drained for a client that has left would go unread.
             async with while_connected(request):
                 content, is_error = await result
         else:
             content, is_error = await result
+        if is_error:
+            request.outcome = "refused"
         await request.reply(
             200,
             b'{"jsonrpc":"2.0","id":%b,"result":{"content":%b,"isError":%b%b}}'

@@ -16,7 +16,7 @@ from tapeline.server.request import Request
 
 _APP_ORIGINS = ("https://claude.ai", "https://chatgpt.com")
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-_EXPOSED = b"WWW-Authenticate, X-Deny-Reason, Retry-After, MCP-Protocol-Version"
+_EXPOSED = b"WWW-Authenticate, X-Deny-Reason, Retry-After, MCP-Protocol-Version, X-Request-Id"
 
 
 def _origin(url: str) -> tuple[str, str, int] | None:

@@ -7,6 +7,7 @@ from tapeline import __version__
 from tapeline.core.table import encode
 from tapeline.operations.registry import Operation, operations
 from tapeline.operations.schemas import input_schema
+from tapeline.server.rest import OF_A_RUN
 
 _TEXT = {"type": "string"}
 _ERROR = {
@@ -79,6 +80,8 @@ def _described(operation: Operation, path: str) -> dict[str, Any]:
             "default": {"description": "A refusal or a failure", "content": error},
         },
     }
+    if operation.name in OF_A_RUN:
+        described["responses"]["202"] = {"description": "Not finished", "content": {"*/*": {}}}
     if takes_json:
         needed = [name for name in required if name in in_body]
         body = {"type": "object", "properties": in_body, "required": needed}

@@ -22,8 +22,11 @@ from tapeline.operations.dispatch import MAX_WAIT_S, admit, perform
 from tapeline.operations.registry import Call, Operation, Picture, operations
 from tapeline.operations.tabular import FORMATS
 from tapeline.operations.tools import decode_arguments
+from tapeline.research.runs.records import UNFINISHED
 from tapeline.server.request import Request
 from tapeline.server.stream import while_connected
+
+OF_A_RUN = ("run_script", "get_run")
 
 
 class Rest:
@@ -36,7 +39,7 @@ class Rest:
 
     async def handle(self, request: Request, caller: Caller) -> None:
         operation, in_path = self._find(request)
-        call = Call(caller, self._parts)
+        call, request.operation = Call(caller, self._parts), operation.name
         try:
             await admit(call, operation)
             await self._answer(request, call, operation, in_path)
@@ -94,8 +97,13 @@ class Rest:
 
             digest = hashlib.sha256(asked).hexdigest()
             once = self._parts[Idempotency].once(call.account, key, digest, answer_and_kept)
-            return await request.reply(200, await once)
-        await self._send(request, await run(), file_format)
+            kept = await once
+            status = _run_status(decode_arguments(kept)) if operation.name in OF_A_RUN else 200
+            return await request.reply(status, kept)
+        result = await run()
+        if operation.name in OF_A_RUN and file_format == "json":
+            return await request.reply(_run_status(result), encode(result))
+        await self._send(request, result, file_format)
 
     async def _send(self, request: Request, result: Any, file_format: str) -> None:
         if isinstance(result, Picture):
@@ -116,6 +124,10 @@ async def send_as(parts: Parts, request: Request, body: bytes, file_format: str)
         return await request.reply(200, body)
     media_type, write = FORMATS[file_format]
     await request.reply(200, await parts[Compute].run(lambda: write(body)), media_type.encode())
+
+
+def _run_status(run: Mapping[str, Any]) -> int:
+    return 202 if run.get("status") in UNFINISHED else 200
 
 
 def _query_arguments(request: Request) -> dict[str, Any]:

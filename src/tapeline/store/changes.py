@@ -15,6 +15,14 @@ from sqlalchemy import Connection, Engine, text
 log = logging.getLogger(__name__)
 
 POLL_S = 0.05
+POSTGRES_TIMEOUTS: dict[str, Any] = {
+    "connect_timeout": 5,
+    # Without these, a host that vanishes is waited for until the system gives up, in hours.
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
 _COUNTERS = "SELECT topic, value FROM counters"
 _BUMP = text(
     "INSERT INTO counters (topic, value) VALUES (:topic, :by) "
@@ -63,8 +71,8 @@ class Changes:
         if self._sqlite:
             (version,) = self._cursor.execute("PRAGMA data_version").fetchone()
             if version != self._data_version:
-                self._data_version = version
                 self._note(self._cursor.execute(_COUNTERS).fetchall())
+                self._data_version = version
         if self._latest is not self._announced:
             before, self._announced = self._announced, self._latest
             for topic, value in self._announced.items():
@@ -104,7 +112,7 @@ class Changes:
         url = self._engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
         while not self._closed.is_set():
             try:
-                with psycopg.connect(url, autocommit=True, connect_timeout=5) as connection:
+                with psycopg.connect(url, autocommit=True, **POSTGRES_TIMEOUTS) as connection:
                     connection.execute("LISTEN tapeline")
                     while not self._closed.is_set():
                         self._note(connection.execute(_COUNTERS).fetchall())

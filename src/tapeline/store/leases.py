@@ -16,6 +16,9 @@ from tapeline.store.tables.coordination import leases
 
 log = logging.getLogger(__name__)
 
+UNRENEWED_MS = 5 * 60_000
+"""How long work goes on while the database is away. Its writes are fenced, so that is safe."""
+
 
 class LeaseLost(Exception):
     pass
@@ -68,21 +71,30 @@ class Leases:
     ) -> None:
         """Wait for the lease and do `work` under it, starting again whenever it is won back."""
         while True:
-            if lease := await self.acquire(name, ttl_s):
+            lease = None
+            with suppress(TapelineError):  # The database is away.
+                lease = await self.acquire(name, ttl_s)
+            if lease:
                 try:
                     return await self._work_while_held(lease, work, ttl_s)
                 except LeaseLost:
-                    log.info("Another process took over %s", name)
+                    log.info("The lease on %s was lost", name)
             await asyncio.sleep(ttl_s / 10)
 
     async def _work_while_held(
         self, lease: Lease, work: Callable[[Lease], Awaitable[None]], ttl_s: float
     ) -> None:
         task = asyncio.ensure_future(work(lease))
+        renewed_ms = self._clock.now_ms()
         try:
             while not (await asyncio.wait([task], timeout=ttl_s / 3))[0]:
-                if await self.acquire(lease.name, ttl_s) != lease:
-                    raise LeaseLost(lease.name)
+                try:
+                    if await self.acquire(lease.name, ttl_s) != lease:
+                        raise LeaseLost(lease.name)
+                    renewed_ms = self._clock.now_ms()
+                except TapelineError:
+                    if self._clock.now_ms() > renewed_ms + UNRENEWED_MS:
+                        raise LeaseLost(lease.name) from None
             task.result()
         finally:
             task.cancel()

@@ -17,3 +17,11 @@ leases = Table(
     Column("fence", BigInteger, nullable=False),
     Column("expires_ms", BigInteger, nullable=False),
 )
+
+allowances = Table(
+    "allowances",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("drained_us", BigInteger, nullable=False),
+    Column("paused_until_ms", BigInteger, nullable=False),
+)
