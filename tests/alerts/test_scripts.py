@@ -145,3 +145,10 @@ def test_an_alert_that_is_taken_up_after_its_bar_closed_is_still_judged_on_it(de
 
     server.run(lambda parts: parts[Database].write(commit_late))
     assert [row["alert_id"] for row in firings(server, 2)] == [early, "slow"]
+
+
+def test_a_strategy_without_a_book_fires_on_its_entries(desk):
+    desk.set({"script": "enter_long(close > 100, stop=close - 5)"}, interval="1m")
+    desk.close_bars(99, 101)
+    [firing] = firings(desk.server)
+    assert (firing["event"], firing["payload"]) == ("enter_long", {"stop": 96})

@@ -36,7 +36,6 @@ def signal(indicator, name, **params):
         (signal("atr", "high"), "It has: none"),
         (signal("supertrend", "up", period=0), "period"),
         ({"condition": {"script": "plot(close)"}}, "has no event"),
-        ({"condition": {"script": "enter_long(close > 1)"}}, "With `book`"),
         ({"condition": {"script": "close > 1", "event": "up"}}, "It has: signal"),
         ({"condition": {"script": "rsi(close, 14) > 120"}}, "never be true"),
         ({"condition": {"script": "emaa(close, 3) > 1"}}, "ema"),

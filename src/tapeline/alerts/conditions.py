@@ -132,12 +132,11 @@ def _signal_source(given: object) -> str:
 
 
 def _events(program: Program, asked: str | None) -> list[str]:
-    events = program.script.events
+    events = program.script.signals
     if not events:
-        also = " With `book`, a strategy runs forward on paper." * bool(program.script.entries)
         raise _refusal(
             "The script has no event, so it could never fire. Add a condition on a line of its "
-            f'own, or `event("name", when)`.{also}'
+            'own, or `event("name", when)`.'
         )
     if asked and asked not in events:
         near = did_you_mean(asked, events, count=1)

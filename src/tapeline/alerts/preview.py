@@ -102,7 +102,7 @@ async def preview_signal(
     loader = parts[Loader]
     check_plan(caller.plan, script.needs, interval, Window(1), now_ms)
     loaded = await loader.load(caller.account, script.needs, instrument, interval, Window(count))
-    events = [script.events[name] for name in signal.events]
+    events = [script.signals[name] for name in signal.events]
     states = [event.state for event in events] or [entry.when for entry in script.entries]
     loaded.require_known(states)
     values = await loader.values(loaded, [*states, *(event.fires for event in events)])

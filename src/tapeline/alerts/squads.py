@@ -37,7 +37,7 @@ class Squad:
         self.scripts = scripts
         self.needs: Needs = reduce(or_, (script.needs for script in scripts.values()))
         self._events: list[tuple[Arm, str, Event]] = [
-            (arm, name, script.events[name])
+            (arm, name, script.signals[name])
             for arm, script in scripts.items()
             for name in signal_of(arm).events
         ]

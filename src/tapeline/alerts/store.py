@@ -12,7 +12,6 @@ from tapeline.alerts.rules import Arm, Rule, read_rule
 from tapeline.core.errors import TapelineError, quoted
 from tapeline.core.table import encode
 from tapeline.core.times import LATEST_MS
-from tapeline.notify.log import KEPT_MS
 from tapeline.store.changes import bump
 from tapeline.store.database import upsert
 from tapeline.store.tables.alerts import alerts, arms
@@ -130,7 +129,3 @@ def with_script(connection: Connection, chart: Mapping[str, Any]) -> dict[str, A
         return dict(chart)
     signal, names = read_rule(rule).condition, ("source", "label", "settings", "uses", "symbols")
     return {**chart, **{name: getattr(signal, name) for name in names}}
-
-
-def prune(connection: Connection, now_ms: int) -> None:
-    connection.execute(delete(alerts).where(~IS_ACTIVE, alerts.c.changed_ms < now_ms - KEPT_MS))

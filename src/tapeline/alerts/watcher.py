@@ -34,7 +34,7 @@ TAKEOVER_S = 6
 _WATCHING, _SERVING = "alerts", "alerts-server"
 _TICK_S = 0.5
 _CURSOR_TICKS = 20
-_HOUSEKEEPING_S = 3600
+_BUILT_IN_LISTS_S = 3600
 _LAST_WRITE_S = 1
 _OVERDUE_MS = 7 * DAY_MS
 
@@ -142,11 +142,9 @@ class Watcher:
                     store.follow_list, alert=alert, members=live, since_ms=since_ms, now_ms=now_ms
                 )
             )
-        try:
-            async with asyncio.timeout(_HOUSEKEEPING_S):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BUILT_IN_LISTS_S):
                 await self._lists_changed.wait()
-        except TimeoutError:
-            await self._database.write(lambda db: store.prune(db, now_ms))
 
     async def _report(self, roster: Roster) -> None:
         """Save each feed's health when it changes, and its cursor now and then."""

@@ -1,6 +1,5 @@
 """The notification log and its channels."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,15 +11,12 @@ from tapeline.core.clock import Clock
 from tapeline.core.parts import Builders, Job, Parts
 from tapeline.core.settings import Settings
 from tapeline.net.network import Network
-from tapeline.notify import log
 from tapeline.notify.courier import Courier
 from tapeline.notify.hub import Hub
 from tapeline.notify.sender import Sender
 from tapeline.notify.subscriptions import Subscriptions
 from tapeline.notify.targets import Targets
 from tapeline.store.database import Database
-
-_PRUNE_S = 3600
 
 
 def _hub(parts: Parts) -> Hub:
@@ -42,12 +38,6 @@ def _courier(parts: Parts) -> Courier:
     return Courier(parts[Database], parts[Clock], parts[Sender], draw, is_granted)
 
 
-async def _prune(parts: Parts) -> None:
-    while True:
-        await asyncio.sleep(_PRUNE_S)
-        await parts[Database].write(lambda db: log.prune(db, parts[Clock].now_ms()))
-
-
 BUILDERS: Builders = {
     Subscriptions: lambda p: Subscriptions(
         p[Database], p[Clock], p[Settings].offline_queue_s, p[Settings].offline_queue_size
@@ -57,4 +47,4 @@ BUILDERS: Builders = {
     Targets: lambda p: Targets(p[Database], p[Clock], p[Sender]),
     Courier: _courier,
 }
-JOBS: list[Job] = [lambda p: p[Watcher].servers_first(p[Courier].run), _prune]
+JOBS: list[Job] = [lambda p: p[Watcher].servers_first(p[Courier].run)]

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, update
 
 from tapeline.core.table import encode
-from tapeline.core.times import DAY_MS
 from tapeline.notify.entries import Entry, Notice
 from tapeline.store.changes import bump
 from tapeline.store.database import upsert
@@ -20,7 +19,6 @@ from tapeline.store.tables.notify import deliveries, notifications, targets
 
 NOTIFICATIONS = "notifications"
 DELIVERIES = "deliveries"
-KEPT_MS = 90 * DAY_MS
 PAGE = 200
 
 COLUMNS = notifications.c
@@ -125,7 +123,3 @@ def oldest(
     if more := connection.scalar(select(func.count()).where(*where, COLUMNS.seq > numbers[-1])):
         rows[-1]["more"] = more
     return rows
-
-
-def prune(connection: Connection, now_ms: int) -> None:
-    connection.execute(delete(notifications).where(COLUMNS.logged_ms < now_ms - KEPT_MS))
