@@ -96,6 +96,8 @@ class Operation:
     secret_keys: tuple[str, ...] = ()
     """Keys of the result that are shown once and never stored."""
     resources: tuple[Resources, ...] = ()
+    app: str | None = None
+    """The `ui://` resource that shows a call, in clients that support MCP Apps."""
     scopes: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:

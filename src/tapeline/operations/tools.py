@@ -69,6 +69,7 @@ def _definition(tool: Operation) -> dict[str, Any]:
         "description": tool.description,
         "inputSchema": input_schema(tool.arguments),
         "annotations": hints,
+        **({"_meta": {"ui": {"resourceUri": tool.app}}} if tool.app else {}),
     }
 
 

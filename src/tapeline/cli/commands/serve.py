@@ -1,5 +1,7 @@
 """`tapeline serve`."""
 
+import sys
+
 from cyclopts import App
 
 from tapeline.cli.options import DEFAULT_MODE, Mode
@@ -29,7 +31,7 @@ def serve(
     """
     from tapeline import app
     from tapeline.access.keys import Keys
-    from tapeline.cli.client import locally
+    from tapeline.cli.client import call_operation, locally
     from tapeline.server.http import http_server, listen
 
     settings = mode.settings(host=host, port=port, public_url=public_url)
@@ -42,15 +44,24 @@ def serve(
         url = (settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip(
             "/"
         )
-        print(_greeting(url, key, " --demo" * settings.demo), flush=True)
+        code = None
+        # A service's log must not gain a way to sign in at every restart.
+        if key or sys.stdout.isatty():
+            here = settings.model_copy(update={"url": None})
+            code = call_operation(here, "create_sign_in_code", {})["code"]
+        print(_greeting(url, key, code, " --demo" * settings.demo), flush=True)
         server.run([listener])
 
 
-def _greeting(url: str, key: str | None, demo_flag: str) -> str:
+def _greeting(url: str, key: str | None, code: str | None, demo_flag: str) -> str:
+    page_line = f"{url}/  (`tapeline keys code{demo_flag}` prints a code to sign in)"
+    if code:
+        page_line = f"{url}/#code={code}  (signs in once, within 10 minutes)"
     key_line = f"{key}  (shown only this once)" if key else f"tapeline keys create NAME{demo_flag}"
     return f"""\
 tapeline is serving {"simulated markets " if demo_flag else ""}at {url}
 
+  Page     {page_line}
   MCP      {url}/mcp
   REST     {url}/v1/openapi.json
   Key      {key_line}

@@ -18,6 +18,7 @@ from tapeline.operations.arguments import Arguments, AsOf, Instant, Symbol, Time
 from tapeline.operations.catalogue.indicators import FOUR_HOURS, Indicators
 from tapeline.operations.catalogue.paper import BookName
 from tapeline.operations.charting import books, runs
+from tapeline.operations.charting.app import CHART_APP_URI
 from tapeline.operations.charting.market import (
     MAX_BARS,
     Market,
@@ -134,6 +135,7 @@ def _usual_indicators() -> list[Chosen]:
 @operation(
     toolset="charts",
     route="GET /v1/chart",
+    app=CHART_APP_URI,
     scope="market:read",
     open_world=True,
     example={"symbol": "BTCUSDT", "indicators": ["bbands", "rsi"], "format": "both"},
