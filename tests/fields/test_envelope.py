@@ -251,3 +251,28 @@ def test_a_plan_leaves_out_families_and_bounds_history(serve):
         assert "history_depth" in user.refusal("get_market_data", symbol="BTCUSDT", **arguments)
     open_ended = data(user, klines=True, until_ms=NOW)
     assert open_ended["window"]["since_ms"] == NOW - 2 * DAY_MS
+
+
+@pytest.mark.parametrize("symbol", ["ETHUSDT", "eth", "Ethereum", "SIM:ETHUSDT.P", "ETH/USDT"])
+def test_one_symbol_names_the_asset_too(demo, symbol):
+    answer = data(demo, symbol=symbol, options_summary=True)
+    assert answer["scopes"] == {"asset:ETH": ["options_summary"]}
+    assert list(data(demo, symbol=symbol, asset="BTC", oi=1, options_summary=True)["scopes"]) == [
+        f"symbol:{'SIM:ETHUSDT.P' if ':' in symbol else 'ETHUSDT'}",
+        "asset:BTC",
+    ]
+
+
+@pytest.mark.parametrize("symbol", ["AAPL", "BTCUSDT,ETHUSDT", None])
+def test_an_asset_is_never_guessed(demo, symbol):
+    text = demo.refusal("get_market_data", symbol=symbol, options_summary=True)
+    assert "asset: Needed by options_summary" in text
+
+
+def test_why_a_venue_is_left_out_is_said_once(server, exchange):
+    world.fill(exchange, [world.SPOT[0], world.BINANCE])
+    exchange.fail("geo_block", "bybit.com")
+    said = data(server, funding_rate=True, oi=True)["provenance"]
+    assert "country" in said["funding_rate"]["left_out"]["bybit-linear"]
+    assert said["oi@1h"]["left_out"]["bybit-linear"] == "As for funding_rate."
+    assert "country" in data(server, oi=True)["provenance"]["oi@1h"]["left_out"]["bybit-linear"]

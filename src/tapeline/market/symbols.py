@@ -29,6 +29,13 @@ class Resolved(NamedTuple):
     """Why venues that come earlier in the operator's order could not be asked."""
 
 
+def coin_in(text: str) -> str | None:
+    """The well-known coin that a symbol names, by its spelling alone."""
+    key = pair_key(_PERPETUAL.sub("", text.strip()).upper().rpartition(":")[2])
+    bases = (names.COIN_BY_NAME.get(key, key), *map(key.removesuffix, names.QUOTES))
+    return next((base for base in bases if base in names.COINS), None)
+
+
 class Symbols:
     def __init__(self, directory: Directory, settings: Settings, clock: Clock) -> None:
         self._directory = directory
@@ -156,6 +163,8 @@ class Symbols:
 
     async def _unknown(self, text: str, venue: str, ticker: str, account: str) -> TapelineError:
         choices = names.CHOICES.get(pair_key(ticker))
+        if own := (await self._directory.files(account)).get(ticker):
+            choices = f"{own.id} (your import)" + (f", {choices}" if choices else "")
         hint = f" Choose {choices}." if choices else await self._near(venue, ticker, account)
         if venue and venue not in self.venues:
             hint = f" {venue[:20]} is not one of the venues: {', '.join(self.venues)}.{hint}"

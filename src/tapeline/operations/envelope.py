@@ -76,9 +76,23 @@ async def envelope(
             failure = {"code": outcome.code, "message": outcome.message}
             answer.setdefault("errors", {})[one.key] = failure
             answer["partial"] = True
+    if len(wanted) > 1:
+        _say_reasons_once(answer.get("provenance", {}))
     if form.columns:
         _refuse_unknown_columns(form.columns, outcomes)
     return answer
+
+
+def _say_reasons_once(provenance: dict[str, Any]) -> None:
+    """A venue that is away is left out of every field, and for the same reason."""
+    first_said: dict[str, str] = {}
+    for key, said in provenance.items():
+        reasons = {}
+        for market, why in said.get("left_out", {}).items():
+            first = first_said.setdefault(why, key)
+            reasons[market] = why if first == key else f"As for {first}."
+        if reasons:
+            provenance[key] = said | {"left_out": reasons}
 
 
 async def _read(one: Wanted, form: Form) -> Outcome:

@@ -12,7 +12,7 @@ from tapeline.core.interval import HOUR, WEEK, Interval
 from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso, parse_span
 from tapeline.fields.field import EXAMPLE_TARGETS, STEPS, Asked, Field, Query
 from tapeline.market.bars import BarReader
-from tapeline.market.symbols import Resolved, Symbols
+from tapeline.market.symbols import Resolved, Symbols, coin_in
 from tapeline.operations.arguments import (
     Arguments,
     AsOf,
@@ -103,6 +103,8 @@ class FieldRequest(Arguments):
 
     def name_for(self, field: Field) -> str | None:
         name = getattr(self, field.target) if field.target in ("asset", "series") else None
+        if name is None and field.target == "asset" and len(self.symbols) == 1:
+            name = coin_in(self.symbols[0])
         return name and name.strip().upper()
 
     def options_for(self, field: Field) -> dict[str, Any]:
@@ -120,12 +122,14 @@ class FieldRequest(Arguments):
 
     def _target_problems(self, fields: list[Field]) -> Iterable[Problem]:
         symbols = self.symbols
+        names_the_asset = self.asset is None and any(field.target == "asset" for field in fields)
         for target, example in EXAMPLE_TARGETS.items():
             taking = [field for field in fields if field.target == target]
             is_given = bool(symbols) if target == "symbol" else getattr(self, target) is not None
-            if is_given and not taking:
+            lacking = [f for f in taking if not (f.target_is_optional or self.name_for(f))]
+            if is_given and not taking and not (target == "symbol" and names_the_asset):
                 yield Problem(target, "None of the fields asked for takes it.")
-            elif not is_given and (names := [f.name for f in taking if not f.target_is_optional]):
+            elif not is_given and (names := [field.name for field in lacking]):
                 message = f"Needed by {', '.join(names)}, like {example}."
                 yield Problem(target, message, "missing_parameter")
         if len(symbols) > MAX_SYMBOLS:

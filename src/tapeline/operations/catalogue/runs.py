@@ -1,5 +1,6 @@
 """Runs of scripts: start one, follow it, list them, cancel one."""
 
+from bisect import bisect_right
 from math import inf
 from time import monotonic
 from typing import Annotated, Any, Literal
@@ -8,18 +9,20 @@ from pydantic import AliasChoices, Field
 
 from tapeline.access.places import Places
 from tapeline.core.errors import TapelineError
-from tapeline.core.table import Later, Rows
+from tapeline.core.table import Later, Rows, encode
 from tapeline.core.times import iso
 from tapeline.operations.arguments import Arguments, Offset, Paged
+from tapeline.operations.fitting import MAX_TEXT_BYTES
 from tapeline.operations.registry import Call, Resource, Resources, operation
 from tapeline.operations.run_requests import NewRun, settled
-from tapeline.operations.run_tables import TableName, table_page
+from tapeline.operations.run_tables import TableName, caveats, table_page
+from tapeline.operations.tabular import to_csv
 from tapeline.research.runs.records import Run, Runs, Status, new_run_id
 from tapeline.research.runs.worker import Worker
 
 _USUAL_WAIT_S, _LONGEST_WAIT_S = 20, 23
 _HEADLINES = ("bars", "events_total", "trade_count", "return_pct", "max_drawdown_pct", "sharpe")
-_RESOURCES_LISTED = 20
+_RESOURCES_LISTED, _MOST_CSV_ROWS = 20, 1000
 
 RunId = Annotated[str, Field(max_length=100, validation_alias=AliasChoices("run", "id", "run_id"))]
 
@@ -33,6 +36,7 @@ class RunWait(OneRun):
     table: TableName | None = Field(None, description="Rows in place of the summary")
     limit: int = Field(200, ge=1, le=50_000)
     cursor: Offset = 0
+    csv: bool = Field(False, description="The table as CSV text")
 
 
 class RunList(Paged):
@@ -89,9 +93,12 @@ async def _recent_runs(call: Call) -> list[Resource]:
 async def get_run(call: Call, args: RunWait) -> dict[str, Any]:
     """A run's status, progress and summary, or one of its tables."""
     run = await _waited(call, await call.parts[Runs].find(call.account, args.run), args.wait)
-    if args.table:
-        rows = await call.parts[Runs].table(run, args.table)
-        return table_page(run, args.table, rows, args.limit, args.cursor)
+    if args.table or args.csv:
+        call.parts[Runs].require_results(run)
+        name = args.table or run.layout["tables"][0]
+        rows = await call.parts[Runs].table(run, name)
+        answer = table_page(run, name, rows, args.limit, args.cursor)
+        return _with_csv(answer, name) if args.csv else answer
     inline = run.script is None and run.request.shows_source
     return run_view(run) | ({"source": run.request.source} if inline else {})
 
@@ -137,6 +144,19 @@ def run_view(run: Run) -> dict[str, Any]:
     if run.failure:
         return view | {"failure": run.failure}
     return view | {"next": f'Call get_run with {{"run": "{run.id}", "wait": 25}}.'}
+
+
+def _with_csv(answer: dict[str, Any], name: str) -> dict[str, Any]:
+    """A page with its rows as one text, of as many as a tool's answer can hold."""
+    rows: Rows = answer.pop(name)
+
+    def written(count: int) -> dict[str, Any]:
+        rows.shown = count
+        text = to_csv(encode(caveats(answer) | {name: rows})).decode() if count else ""
+        return answer | {"csv": text.replace("\r\n", "\n")}
+
+    counts = range(1, min(rows.total, _MOST_CSV_ROWS) + 1)
+    return written(bisect_right(counts, MAX_TEXT_BYTES, key=lambda n: len(encode(written(n)))))
 
 
 def _named(run: Run) -> dict[str, Any]:
