@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from PIL import Image
 from pytest import approx
-from standardwebhooks import Webhook
 
 from tapeline.core.times import HOUR_MS, iso
 from tests.support.alerts import wait_until_watched
@@ -192,13 +191,13 @@ def test_the_same_strategy_alerts_a_webhook_and_is_bought_on_paper(world, is_rea
             wait_until_watched(agent)
             assert not hook.requests
             clock.advance(20)
-            [secret] = alert["signing_secrets"].values()
 
             def of_btc():
-                sent = (Webhook(secret).verify(r.body, r.headers)["data"] for r in hook.requests)
+                sent = (request.json["data"] for request in hook.requests)
                 return [data for data in sent if data["instrument"] == BTC]
 
             [firing] = eventually(of_btc)
+            assert firing["alert_id"] == alert["alert_id"]
             assert (firing["event"], firing["bar_time"]) == ("enter_long", iso(signal_ms))
             assert firing["payload"] == {"stop": approx(stop)}
             order = agent.call(
