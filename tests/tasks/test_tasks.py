@@ -105,6 +105,8 @@ def test_a_morning_brief(agent, world, is_real):
     assert len(json.dumps(answer)) < 5000
     closes = held(world, BTC, "1h").close
     assert data["price_change"]["price"] == approx(closes.iloc[-1], rel=1e-3)
+    day_pct = 100 * (closes.iloc[-1] / closes.iloc[-25] - 1)
+    assert data["price_change"]["changes_pct"]["1d"] == approx(day_pct, abs=0.05)
     assert data["funding_rate"]["rate_pct"] == approx(100 * funding(world).loc[:NOW].iloc[-1])
     assert data["oi@1h"][0]["oi"] == markets.open_interest(NOW - NOW % HOUR_MS)
     assert answer["scopes"]["asset:BTC"] == ["options_summary"]
