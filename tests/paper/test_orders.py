@@ -6,11 +6,7 @@ from uuid import UUID
 import pytest
 
 from tests.support.alerts import Stream
-from tests.support.paper import FREE, PERP, SPOT, audit, ledger
-
-
-def has(answer, **expected):
-    return {name: answer.get(name) for name in expected} == pytest.approx(expected)
+from tests.support.paper import FREE, PERP, SPOT, audit, has, ledger
 
 
 def test_a_market_order_walks_the_book_and_pays_its_fee(database_url, pit):

@@ -4,7 +4,15 @@ import json
 from collections import defaultdict
 from decimal import Decimal
 
+import numpy as np
+import pytest
+from sqlalchemy import func, select
+
+from tapeline.core.interval import MINUTE
+from tapeline.core.series import PRICE_COLUMNS, Series
 from tapeline.paper.watcher import OrderWatcher
+from tapeline.store.database import Database
+from tapeline.store.tables.paper import simulations
 from tests.support.server import eventually
 
 SPOT, PERP = "BINANCE:BTCUSDT", "BINANCE:BTCUSDT.P"
@@ -44,6 +52,13 @@ class Pit:
             eventually(lambda: self.server.run(lambda p: is_settled(p, market, now_ms)))  # noqa: B023
         self.clock.advance(1)
 
+    def pass_unheard(self, *rows, market=SPOT):
+        """With the server stopped: from the next minute, these 1m bars go by."""
+        start_ms = self.clock.now_ms() // 60_000 * 60_000 + 60_000
+        held = self.exchange.markets[market].series.get(MINUTE, Series.empty())
+        self.exchange.add(market, "1m", Series.joined([held, bars_of(start_ms, *rows)]))
+        self.clock.set(start_ms + 60_000 * len(rows) + 5000)
+
     def find(self, placed):
         order_id = placed if isinstance(placed, str) else placed["order_id"]
         return self.server.http.get(f"/v1/orders/{order_id}").json()
@@ -60,6 +75,21 @@ class Pit:
         return self.server.call("get_positions", **more)
 
 
+def has(answer, **expected):
+    """Compare some of an answer's keys, so that a failure shows the difference."""
+    found = {name: answer.get(name) for name in expected}
+    assert found == pytest.approx(expected), found
+    return True
+
+
+def bars_of(start_ms, *rows, step_ms=60_000):
+    """Bars from rows of open, high, low and close."""
+    time = start_ms + step_ms * np.arange(len(rows), dtype=np.int64)
+    columns = dict(zip(PRICE_COLUMNS, np.array(rows, float).T.copy(), strict=True))
+    volumes = {name: np.ones(len(rows)) for name in ("volume", "buy_volume", "trades")}
+    return Series(time, time + step_ms, columns | volumes)
+
+
 async def is_settled(parts, instrument_id, heard_ms=0):
     """Whether the watcher hears the market, if anything waits on it, and has done its work."""
     watcher = parts[OrderWatcher]
@@ -69,6 +99,14 @@ async def is_settled(parts, instrument_id, heard_ms=0):
     if market.watch and market.watch.heard_until_ms < heard_ms:
         return False
     return market.is_current and market.checkpoint() is not None
+
+
+def wait_until_traded(server, closes_ms, markets=1):
+    """Until strategies have traded the bar that closed then, on so many markets."""
+    done = select(func.count()).where(simulations.c.until_ms >= closes_ms)
+    eventually(
+        lambda: server.run(lambda p: p[Database].read(lambda db: db.scalar(done))) >= markets, 60
+    )
 
 
 def exactly(user, path, **params):

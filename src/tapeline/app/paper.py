@@ -14,6 +14,7 @@ from tapeline.language import Script
 from tapeline.paper.desk import Desk
 from tapeline.paper.names import book_name
 from tapeline.paper.offers import Offers
+from tapeline.paper.splits import SplitNews
 from tapeline.paper.statements import Statements
 from tapeline.paper.strategies import Running, Strategies, backtest_request
 from tapeline.paper.watcher import OrderWatcher
@@ -58,6 +59,7 @@ BUILDERS: Builders = {
     Desk: Desk,
     Offers: Offers,
     OrderWatcher: OrderWatcher,
+    SplitNews: SplitNews,
     Statements: Statements,
 }
 JOBS: list[Job] = [_join_the_watcher]

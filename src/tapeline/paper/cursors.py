@@ -28,7 +28,6 @@ class Checkpoint(NamedTuple):
     revision: int
     heard_ms: int
     checked_ms: int
-    trails: Sequence[Trigger]
 
 
 def cursor_of(connection: Connection, instrument_id: str) -> Any:
@@ -68,8 +67,7 @@ def save_trails(writing: Writing, instrument: Instrument, trails: Sequence[Trigg
 
 def save_checkpoint(writing: Writing, checkpoint: Checkpoint) -> None:
     """A market that nothing waits on any more stops being watched."""
-    instrument, revision, heard_ms, checked_ms, trails = checkpoint
-    save_trails(writing, instrument, trails)
+    instrument, revision, heard_ms, checked_ms = checkpoint
     is_later = (markets.c.heard_ms <= heard_ms) & (markets.c.heard_revision <= revision)
     writing.connection.execute(
         update(markets)

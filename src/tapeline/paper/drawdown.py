@@ -3,34 +3,56 @@
 So a peak or a trough counts whether or not anything was running at the time.
 """
 
+import asyncio
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
+from tapeline.core.parts import Parts
 from tapeline.core.series import Floats, Series
 from tapeline.market.bars import BarReader
 from tapeline.paper.records import Balance, Entry, Position
+from tapeline.paper.splits import SplitNews
 
 _INTERVALS = tuple(map(Interval.parse, ("1m", "5m", "15m", "1h", "1d")))
 _MOST_BARS = 1500
 
 
-async def marking_bars(
-    reader: BarReader, instrument: Instrument, from_ms: int, until_ms: int, timeframe: str | None
-) -> Series:
-    """Those that closed in between. With no timeframe, the shortest that are not too many."""
+async def closes_of(
+    parts: Parts,
+    instruments: Sequence[Instrument],
+    later: Sequence[Entry],
+    from_ms: int,
+    until_ms: int,
+    timeframe: str | None,
+) -> dict[str, Series]:
+    """From the last close before a stretch to its end; none if no bar closed in it.
+
+    With no timeframe, of the shortest bars that are not too many.
+    """
     fitting = (each for each in _INTERVALS if until_ms - from_ms <= _MOST_BARS * each.ms)
     interval = Interval.parse(timeframe) if timeframe else next(fitting, _INTERVALS[-1])
-    start_ms, closes_ms = instrument.calendar.bar_at(from_ms, interval)
-    if closes_ms > until_ms:
-        return Series.empty()
-    start_ms = instrument.calendar.bars_back(start_ms, 1, interval)
-    bars = await reader.read(instrument, interval, start_ms=start_ms)
-    if bars.failure:
-        raise bars.failure
-    return bars.series.known_at(until_ms)
+    if all(each.calendar.bar_at(from_ms, interval)[1] > until_ms for each in instruments):
+        return {}
+    knows_of_split = {entry.instrument for entry in later if entry.kind == "split"}
+
+    async def closes(instrument: Instrument) -> Series:
+        calendar = instrument.calendar
+        start_ms = calendar.bars_back(calendar.bar_at(from_ms, interval)[0], 1, interval)
+        bars = await parts[BarReader].read(instrument, interval, start_ms=start_ms)
+        if bars.failure:
+            raise bars.failure
+        rows = bars.series.known_at(until_ms)
+        prices = rows["close"] if len(rows) else np.empty(0)
+        if instrument.id not in knows_of_split:
+            for split in await parts[SplitNews].since(instrument, from_ms):
+                prices = np.where(rows.available <= split.opens_ms, prices * split.ratio, prices)
+        return Series(rows.time, rows.available, {"close": prices})
+
+    found = await asyncio.gather(*map(closes, instruments))
+    return {each.id: series for each, series in zip(instruments, found, strict=True)}
 
 
 def equity_curve(
@@ -43,11 +65,12 @@ def equity_curve(
 
     Left out are the times at which something held has no price.
     """
-    closes = [each.available for each in bars.values()]
-    times = np.unique(np.concatenate([np.empty(0, np.int64), *closes]))
+    if not bars:
+        return np.empty(0)
+    times = np.unique(np.concatenate([each.available for each in bars.values()]))
     times = times[times > balance.marked_ms]
     cost = sum(position.cost for position in positions.values())
-    # A row for each time: what the entries that came after it, and by the next one, changed.
+    # Row n has the entries that came after n closes, and before the next. None is for dollars.
     undone = {name: np.zeros(len(times) + 1) for name in (None, *bars)}
     shares = dict.fromkeys(bars, 1.0)
     for entry in sorted(later, key=lambda each: -each.number):
@@ -61,14 +84,16 @@ def equity_curve(
     equity: Floats = float(balance.cash + balance.margin - cost) - since[None]
     for name, series in bars.items():
         held = (float(positions[name].quantity) if name in positions else 0.0) - since[name]
-        prices = np.append(np.nan, series["close"] if len(series) else [])
+        prices = np.append(np.nan, series["close"])
         value = held * prices[series.available.searchsorted(times, side="right")]
         equity += np.where(np.abs(held) > 1e-9 * np.abs(undone[name]).max(), value, 0.0)
-    return equity[np.isfinite(equity)]
+    known: Floats = equity[np.isfinite(equity)]
+    return known
 
 
-def after(peak: float, max_drawdown: float, equity: Floats) -> tuple[float, float]:
-    """The highest equity and the deepest fall from it, as a share, once these have passed."""
-    peaks = np.maximum.accumulate(np.append(peak, equity))
+def note(balance: Balance, equity: Floats) -> None:
+    """Allow for these values in the book's highest equity and its deepest fall from that."""
+    peaks = np.maximum.accumulate(np.append(balance.peak, equity))
     falls = 1 - np.maximum(equity, 0) / peaks[1:]
-    return float(peaks[-1]), float(falls.max(initial=max_drawdown))
+    balance.peak = float(peaks[-1])
+    balance.max_drawdown = float(falls.max(initial=balance.max_drawdown))

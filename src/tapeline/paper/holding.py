@@ -9,8 +9,8 @@ from tapeline.core.instrument import Instrument
 from tapeline.paper.amounts import ZERO, exact, money, on_grid, plain, text
 from tapeline.paper.book import Book
 from tapeline.paper.records import Entry, Order, Position
+from tapeline.paper.splits import StockSplit
 from tapeline.paper.writing import Writing
-from tapeline.sources.source import Split
 from tapeline.store.tables.paper import orders, positions
 
 
@@ -28,28 +28,32 @@ def pay_funding(
             book.post(entry)
 
 
-def apply_split(writing: Writing, instrument: Instrument, split: Split, opens_ms: int) -> None:
+def apply_split(writing: Writing, instrument: Instrument, split: StockSplit) -> None:
     """Quantities grow by the ratio and prices shrink by it. What was paid stays the same."""
-    ratio = Decimal(split.ratio)
-    for book, _, held in _holders(writing, instrument, opens_ms):
-        post_split(book, instrument, held, ratio, opens_ms)
+    ratio, opens_ms = Decimal(split.ratio), split.opens_ms
+    holders = {book: held for book, _, held in _holders(writing, instrument, opens_ms)}
     resting = select(orders.c.book_id, orders.c.id).filter_by(
         instrument=instrument.id, is_open=True
     )
     for book_id, order_id in writing.connection.execute(resting).all():
-        if (owner := writing.book(book_id)) is None:
+        if (book := writing.book(book_id)) is None:
             continue
-        [order] = owner.find([order_id])
-        if order.created_ms < split.time_ms:
-            _rescale(owner, instrument, order, ratio)
+        [order] = book.find([order_id])
+        if order.created_ms < split.day_ms:
+            _rescale(book, instrument, order, ratio)
+            holders.setdefault(book, ZERO)
         elif order.created_ms < opens_ms:
             reason = "It was placed on the day of a split, before the open, in unknown units."
-            owner.end(order, "Cancelled", reason)
+            book.end(order, "Cancelled", reason)
+    for book, held in holders.items():
+        post_split(book, instrument, held, ratio, opens_ms)
 
 
 def post_split(
     book: Book, instrument: Instrument, held: Decimal, ratio: Decimal, time_ms: int
 ) -> None:
+    """Also with nothing held: it tells that all later entries are in the new units."""
+    book.position(instrument)
     entry = Entry(kind="split", time_ms=time_ms, instrument=instrument.id, ratio=exact(ratio))
     entry.quantity = plain(exact(held * ratio) - held)
     book.post(entry)

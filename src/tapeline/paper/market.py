@@ -10,15 +10,13 @@ from collections.abc import Callable, Container, Iterable
 from math import inf, isnan
 from typing import Any
 
-import numpy as np
 from sqlalchemy import update
 
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
-from tapeline.core.interval import DAY
 from tapeline.core.parts import Parts
-from tapeline.core.times import DAY_MS, HOUR_MS, LATEST_MS, MINUTE_MS, SECOND_MS
+from tapeline.core.times import HOUR_MS, LATEST_MS, MINUTE_MS, SECOND_MS
 from tapeline.indicators.logic import TIE
 from tapeline.market.bars import BarReader
 from tapeline.market.directory import Directory
@@ -37,6 +35,7 @@ from tapeline.paper.holding import apply_split, pay_funding
 from tapeline.paper.levels import Levels, Trigger
 from tapeline.paper.offers import Offers
 from tapeline.paper.settling import Move, Settling, bar_moves
+from tapeline.paper.splits import SplitNews
 from tapeline.paper.writing import Writing, write
 from tapeline.sources.venue import Venue
 from tapeline.store.database import Database
@@ -69,7 +68,6 @@ class Market:
         self._turn, self.wake = asyncio.Lock(), asyncio.Event()
         self._cursor: Any = None
         self._from_ms = LATEST_MS
-        self._splits_checked = (0, 0)
         self.watch: TradeWatch | None = None
 
     @property
@@ -114,6 +112,8 @@ class Market:
                 else:
                     await self._take(self._queue[0])
                     self._recent.append(self._queue.popleft())
+            if self._moved:
+                await self._write(lambda _: None)  # Trades queue meanwhile, and share the next.
             if listens:
                 self._listen()
 
@@ -139,21 +139,11 @@ class Market:
 
     def checkpoint(self) -> Checkpoint | None:
         """None while prices wait to be settled."""
-        if self._queue or self._new or self._turn.locked() or not self._cursor:
+        if self._queue or self._new or self._moved or self._turn.locked() or not self._cursor:
             return None
         now_ms = self._clock.now_ms()
         heard_ms = self.watch.heard_until_ms if self.watch else min(self._from_ms, now_ms)
         return self._checkpoint(heard_ms, now_ms if self.is_current else 0)
-
-    def saved(self, trails: Iterable[Trigger]) -> None:
-        for trigger in trails:
-            if self._moved.get(trigger.key) is trigger:
-                del self._moved[trigger.key]
-
-    async def save_trails(self) -> None:
-        if self._moved:
-            async with self._turn:
-                await self._write(lambda _: None)
 
     async def pay_funding(self, until_ms: int) -> None:
         """For the settlements up to a time by which every fill is known."""
@@ -200,8 +190,7 @@ class Market:
             self.watch = feeds.trades(self.instrument, self.on_trade, self.on_gap, since_ms)
 
     def _checkpoint(self, heard_ms: int, checked_ms: int) -> Checkpoint:
-        trails = list(self._moved.values())
-        return Checkpoint(self.instrument, self.revision, heard_ms, checked_ms, trails)
+        return Checkpoint(self.instrument, self.revision, heard_ms, checked_ms)
 
     def _polled(self, price: float, time_ms: int) -> Move:
         """A poll shows a bar's new extremes, and the price has been everywhere on the way."""
@@ -299,44 +288,27 @@ class Market:
             work(writing)
 
         await write(self._database, self._clock, whole)
-        self.saved(trails)
+        self._moved.clear()
         changes = await self._database.read(lambda db: changes_after(db, instrument.id, revision))
         for key in settled:
             self._forget(key)
         self._learn(*changes)
 
-    async def _check_splits(self, every_ms: int) -> None:
+    async def _check_splits(self, fresh_ms: int) -> None:
         """Before any price of a new day is judged: old orders are in the old day's units."""
-        if not self._has_splits:
-            return
-        instrument, calendar, now_ms = (
-            self.instrument,
-            self.instrument.calendar,
-            self._clock.now_ms(),
-        )
-        opens_ms = self._opens_ms(calendar.bar_at(now_ms, DAY)[0])
-        session_ms, checked_ms = self._splits_checked
-        if opens_ms > now_ms:
-            opens_ms = 0
-        if opens_ms == session_ms and now_ms - checked_ms < every_ms:
-            return
-        found = await self._source.splits(instrument, self._cursor.split_ms - 2 * DAY_MS)
-        opening = [(self._opens_ms(split.time_ms), split) for split in found]
+        instrument = self.instrument
+        splits = await self._parts[SplitNews].since(instrument, self._cursor.split_ms, fresh_ms)
 
         def work(writing: Writing) -> None:
             split_ms = cursor_of(writing.connection, instrument.id).split_ms
-            for at_ms, split in opening:
-                if split_ms < at_ms <= now_ms:
-                    apply_split(writing, instrument, split, at_ms)
-                    self._move_cursor(writing, split_ms=at_ms)
+            for split in splits:
+                if split.opens_ms > split_ms:
+                    apply_split(writing, instrument, split)
+                    self._move_cursor(writing, split_ms=split.opens_ms)
 
-        if any(self._cursor.split_ms < at_ms <= now_ms for at_ms, _ in opening):
+        if splits:
             await self._write(work)
             self._recent.clear()
-        self._splits_checked = (opens_ms, now_ms)
-
-    def _opens_ms(self, day_ms: int) -> int:
-        return int(self.instrument.calendar.session_opens(np.array([day_ms]))[0])
 
     def _move_cursor(self, writing: Writing, **cursor: int) -> None:
         moved = update(markets).filter_by(instrument=self.instrument.id).values(cursor)

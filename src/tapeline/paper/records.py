@@ -140,8 +140,8 @@ class Forward(msgspec.Struct, kw_only=True, omit_defaults=True):
     first_entry: int
     stopped_ms: int | None = None
     backtest: dict[str, Any] | None = None
-    final: dict[str, Any] | None = None
-    """Its record as it stood when it stopped."""
+    max_drawdown: float | None = None
+    """Set once it has stopped, and the book has been marked up to its last bar."""
 
 
 class Balance(msgspec.Struct, kw_only=True, omit_defaults=True):

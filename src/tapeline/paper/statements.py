@@ -1,8 +1,9 @@
 """Reading books: balances, positions, orders and ledgers, each settled up to now first."""
 
 import asyncio
+from copy import copy
 from decimal import Decimal
-from math import isnan
+from math import isnan, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,8 @@ from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
 from tapeline.core.parts import Parts
-from tapeline.core.series import Floats
 from tapeline.core.table import rounded
 from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso
-from tapeline.market.bars import BarReader
 from tapeline.market.symbols import Symbols
 from tapeline.paper import drawdown
 from tapeline.paper.amounts import ZERO, exact, money, plain
@@ -30,6 +29,7 @@ from tapeline.paper.records import (
     read_order,
     read_position,
 )
+from tapeline.paper.splits import SplitNews
 from tapeline.paper.track_record import compared, decided, forward_figures
 from tapeline.paper.views import Mark, labels, position_view
 from tapeline.paper.watcher import OrderWatcher
@@ -54,7 +54,7 @@ class Statement(NamedTuple):
     later: list[Entry]
     """Those after the equity was last marked."""
     traded_until_ms: int | None = None
-    """The last close that a running strategy has traded on all of its markets."""
+    """The last close that a strategy has traded on all of its markets, until it is marked there."""
 
 
 class Page(NamedTuple):
@@ -98,11 +98,11 @@ class Statements:
 
     async def balance(self, account: str, name: str) -> dict[str, Any]:
         warnings = await self.settle(account, name)
-        statement, now_ms = await self._read(account, name), self._clock.now_ms()
+        statement = await self._read(account, name)
         balance, marks = statement.balance, await self._marks(account, statement)
         equity, warnings = _equity(statement, marks), warnings + _problems(marks)
         try:
-            await self._mark(account, statement, equity, now_ms)
+            await self._mark(account, statement, equity)
         except TapelineError as error:
             warnings.append(f"Drawdown is as of {iso(balance.marked_ms)}. {error.message}")
         fall = None if equity is None else max(0, 1 - max(float(equity), 0) / balance.peak)
@@ -204,7 +204,7 @@ class Statements:
             later = connection.scalars(lines.where(entries.c.time_ms >= balance.marked_ms))
             by_market = {each.instrument: each for each in found}
             statement = Statement(row.id, balance, by_market, list(map(read_entry, later)))
-            if not row.alert_id:
+            if not balance.strategy or balance.strategy.max_drawdown is not None:
                 return statement
             slowest = select(func.min(simulations.c.until_ms)).filter_by(book_id=row.id)
             return statement._replace(traded_until_ms=connection.scalar(slowest) or 0)
@@ -218,45 +218,52 @@ class Statements:
         async def mark(instrument_id: str) -> Mark:
             try:
                 instrument = await self._instrument(account, instrument_id)
+                found, position = await self._parts[Offers].mark(instrument), held[instrument_id]
+                if found.price is None or position.managed_until_ms != LATEST_MS:
+                    return found
+                # A strategy books a split with its next bar, and is in the old units until then.
+                splits = await self._parts[SplitNews].since(instrument, position.since_ms)
             except TapelineError as error:
                 return Mark(None, problem=error.message)
-            return await self._parts[Offers].mark(instrument)
+            return found._replace(price=exact(found.price * exact(prod(s.ratio for s in splits))))
 
         held = statement.positions
         return dict(zip(held, await asyncio.gather(*map(mark, held)), strict=True))
 
-    async def _mark(
-        self, account: str, statement: Statement, equity: Decimal | None, now_ms: int
-    ) -> None:
+    async def _mark(self, account: str, statement: Statement, equity: Decimal | None) -> None:
         """Bring the peak and the deepest drawdown up to now, here and in the stored book."""
         book_id, balance, held, later, traded_until_ms = statement
-        until_ms, timeframe = now_ms, None
-        if traded_until_ms is not None and balance.strategy:
-            # Like its backtest, it is marked at the closes that it has traded.
-            until_ms, timeframe, equity = traded_until_ms, balance.strategy.request.timeframe, None
-        reader, before = self._parts[BarReader], (balance.peak, balance.max_drawdown)
+        strategy, now_ms, before = balance.strategy, self._clock.now_ms(), copy(balance)
+        traded = {*held, *(each.instrument for each in later if each.instrument)}
+        instruments = [await self._instrument(account, each) for each in traded]
 
-        async def bars_of(instrument_id: str) -> Any:
-            instrument = await self._instrument(account, instrument_id)
-            return await drawdown.marking_bars(
-                reader, instrument, balance.marked_ms, until_ms, timeframe
-            )
+        async def mark_closes(until_ms: int, timeframe: str | None) -> None:
+            stretch = (balance.marked_ms, until_ms, timeframe)
+            closes = await drawdown.closes_of(self._parts, instruments, later, *stretch)
+            if len(curve := drawdown.equity_curve(balance, held, later, closes)):
+                drawdown.note(balance, curve)
+                balance.marked_ms = until_ms
 
-        traded = list({*held, *(each.instrument for each in later if each.instrument)})
-        bars = dict(zip(traded, await asyncio.gather(*map(bars_of, traded)), strict=True))
-        curve: Floats = drawdown.equity_curve(balance, held, later, bars)
-        marked = np.append(curve, [] if equity is None else [float(equity)])
-        balance.peak, balance.max_drawdown = drawdown.after(*before, marked)
+        has_ended = False
+        if strategy and traded_until_ms is not None:
+            # Like its backtest, it is marked at the closes that it has traded, and no others.
+            await mark_closes(traded_until_ms, strategy.request.timeframe)
+            if has_ended := strategy.stopped_ms is not None:
+                strategy.max_drawdown = balance.max_drawdown
+        if not strategy or strategy.stopped_ms is not None:
+            await mark_closes(now_ms, None)
+            drawdown.note(balance, np.array([] if equity is None else [float(equity)]))
 
         def work(writing: Writing) -> None:
             book = writing.book(book_id or "")
-            if book and book.balance.marked_ms == balance.marked_ms:
-                stored = book.balance
+            if book and (stored := book.balance).marked_ms == before.marked_ms:
                 stored.peak = max(stored.peak, balance.peak)
                 stored.max_drawdown = max(stored.max_drawdown, balance.max_drawdown)
-                stored.marked_ms = until_ms
+                stored.marked_ms = balance.marked_ms
+                if has_ended and strategy and stored.strategy and not book.running_alert:
+                    stored.strategy.max_drawdown = strategy.max_drawdown
 
-        if len(curve) or before != (balance.peak, balance.max_drawdown):
+        if has_ended or balance != before:
             await write(self._database, self._clock, work)
 
     async def _strategy(self, account: str, book_id: str, balance: Balance) -> dict[str, Any]:
@@ -279,11 +286,8 @@ class Statements:
                 backtest = {"error": error.message}
             except TimeoutError:
                 backtest = {"error": "Its bars are still being fetched. Ask again."}
-        forward = strategy.final or await self._database.read(
-            lambda db: forward_figures(db, book_id, balance)
-        )
-        waiting = (
-            [] if strategy.final else await self._database.read(lambda db: decided(db, book_id))
+        forward, waiting = await self._database.read(
+            lambda db: (forward_figures(db, book_id, balance), decided(db, book_id))
         )
         return {
             "alert_id": strategy.alert_id,
@@ -291,7 +295,7 @@ class Statements:
             "instruments": request.instruments,
             "timeframe": request.timeframe,
             "status": "running" if strategy.stopped_ms is None else "stopped",
-            "next_bar": waiting,
+            "next_bar": waiting if strategy.stopped_ms is None else [],
             "forward": forward,
             "backtest": backtest,
         }

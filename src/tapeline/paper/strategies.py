@@ -31,7 +31,6 @@ from tapeline.paper.filling import Occasion, record
 from tapeline.paper.holding import post_split
 from tapeline.paper.notices import fill_notice
 from tapeline.paper.records import Entry, Forward, read_balance, read_position
-from tapeline.paper.track_record import forward_figures
 from tapeline.paper.writing import NAMED, Writing
 from tapeline.research.loader import Loaded
 from tapeline.research.runs.data import funding_paid
@@ -133,9 +132,10 @@ class Strategies:
         writing = Writing(connection, self._clock)
         if not (book := writing.book(book_id)) or not (strategy := book.balance.strategy):
             return
-        strategy.final = forward_figures(connection, book_id, book.balance)
         strategy.stopped_ms = writing.now_ms
-        saved = select(simulations, positions.c.body.label("position")).filter_by(book_id=book_id)
+        saved = select(simulations, positions.c.body.label("position")).where(
+            simulations.c.book_id == book_id
+        )
         same = (positions.c.book_id == book_id) & (
             positions.c.instrument == simulations.c.instrument
         )
@@ -182,10 +182,11 @@ class Strategies:
                 return []
             position = book.position(instrument, running.symbol)
             position.managed_until_ms = LATEST_MS
-            if ratio != 1 and position.quantity:
+            if ratio != 1:
                 post_split(book, instrument, position.quantity, Decimal(ratio), int(bars.time[0]))
             for step in steps:
                 _post(book, instrument, running.symbol, step)
+            position.since_ms = int(bars.available[-1])
             state = {"until_ms": int(bars.available[-1]), "body": simulation.to_json().decode()}
             connection.execute(
                 upsert(connection, simulations)

@@ -40,12 +40,13 @@ def forward_figures(connection: Connection, book_id: str, balance: Balance) -> d
     for row in saved:
         trades = Simulation.from_json(row.body).with_open_trades(trades)
     until_ms = max((row.until_ms for row in saved), default=strategy.started_ms)
+    fall = strategy.max_drawdown
     figures: dict[str, Any] = {
         **trade_figures(trades),
         "window": {"from": iso(strategy.started_ms), "to": iso(until_ms)},
         "open_trades": len(trades) - len(rows),
         "return_pct": 100 * float(trades.pnl().sum()) / strategy.request.terms.capital,
-        "max_drawdown_pct": 100 * balance.max_drawdown,
+        "max_drawdown_pct": 100 * (balance.max_drawdown if fall is None else fall),
     }
     return compared(tidy(figures))
 

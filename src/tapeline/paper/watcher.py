@@ -96,7 +96,6 @@ class OrderWatcher:
     async def _drain(self, market: Market) -> None:
         now_ms = self._clock.now_ms()
         await market.settle()
-        await market.save_trails()
         await market.pay_funding(now_ms)
 
     async def _catch_up(self, instrument_id: str) -> None:
@@ -140,17 +139,16 @@ class OrderWatcher:
             log.info("Funding of %s waits. %s", market.instrument.id, reason_for(error))
 
     async def _checkpoint(self) -> None:
-        taken = {market: it for market in self.markets.values() if (it := market.checkpoint())}
+        taken = [it for market in self.markets.values() if (it := market.checkpoint())]
 
         def work(writing: Writing) -> None:
-            for checkpoint in taken.values():
+            for checkpoint in taken:
                 save_checkpoint(writing, checkpoint)
 
         if taken:
             await write(self._database, self._clock, work)
-        for market, checkpoint in taken.items():
-            market.saved(checkpoint.trails)
-            market.wake.set()
+        for market in self.markets.values():
+            market.wake.set()  # Funding and splits come with no trade.
 
     async def _stop(self, instrument_ids: Iterable[str]) -> None:
         tasks = []

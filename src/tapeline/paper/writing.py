@@ -12,7 +12,6 @@ from sqlalchemy import Connection, Table, bindparam, case, func, select
 
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError
-from tapeline.core.times import LATEST_MS
 from tapeline.notify import log
 from tapeline.notify.entries import Notice
 from tapeline.paper.amounts import exact, money
@@ -106,9 +105,8 @@ class Writing:
         if not book.running_alert:
             since = {each.instrument: self.now_ms for each in book.orders.values()}
             since |= {
-                each.instrument: min(self.now_ms, each.since_ms)
+                each.instrument: min(self.now_ms, each.since_ms) if each.quantity else self.now_ms
                 for each in held
-                if each.managed_until_ms != LATEST_MS
             }
             self._watch(since)
 
@@ -144,7 +142,7 @@ async def write(database: Database, clock: Clock, work: Callable[[Writing], T]) 
 
 
 def _replacing(connection: Connection, table: Table) -> Any:
-    """An INSERT that replaces a row. A market that is being watched keeps its cursors."""
+    """An INSERT that replaces a row. A market's cursors skip only a time when nothing waited."""
     kind = (connection.dialect.name, table)
     if kind not in _statements:
         insert = upsert(connection, table)
@@ -153,7 +151,8 @@ def _replacing(connection: Connection, table: Table) -> Any:
         }
         if table is markets:
             for name in (*_CURSORS, "heard_revision"):
-                new[name] = case((markets.c.is_watched, markets.c[name]), else_=new[name])
+                stays = markets.c.is_watched | (markets.c[name] > new[name])
+                new[name] = case((stays, markets.c[name]), else_=new[name])
         key = [column.name for column in table.primary_key]
         _statements[kind] = insert.on_conflict_do_update(index_elements=key, set_=new)
     return _statements[kind]
