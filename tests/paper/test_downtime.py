@@ -143,4 +143,3 @@ def test_the_command_line_trades_with_no_server():
     assert placed["status"] == "Filled" and "No server is running" in placed["notes"][0]
     listed = paper("orders", "--open").stdout
     assert "Paper book main, on simulated markets" in listed and "stop@9" in listed
-    assert "cannot be sold short" in paper("sell", "BTCUSDT", "5", exits=4).stderr

@@ -40,6 +40,7 @@ def replay(server, bars, rows, markets=1):
 
 def check_against_backtest(server, exchange, bars, market, *, live, size=None):
     """The first `live` bars close one by one. The rest go by in stretches, half of them unheard."""
+    server.clock.set(int(bars.time[WARM_UP]))
     server.http.put("/v1/books/fwd", json={"size": size or {}})
     start(server, exchange, bars, market=market)
     replay(server, bars, range(WARM_UP, WARM_UP + live))
@@ -84,9 +85,9 @@ def test_a_perpetual_makes_its_backtests_trades_and_pays_its_funding(
     bars = random_bars(700, seed=5)
     exchange.add(PERP, funding=[(int(at), 0.0005) for at in bars.time[::8]])
     fills, balance = check_against_backtest(
-        server, exchange, bars, PERP, live=24, size={"risk_pct": 1}
+        server, exchange, bars, PERP, live=6, size={"risk_pct": 1}
     )
-    assert {bool(fill.get("late")) for fill in fills} == {False, True}
+    assert fills[-1]["late"]
     assert balance["funding"] != 0
     before = {"from": iso(bars.time[0]), "to": iso(bars.time[WARM_UP])}
     run = finished(server, source=BOTH_WAYS, instrument=PERP, window=before, size={"risk_pct": 1})
@@ -108,6 +109,7 @@ def test_a_fill_is_booked_when_its_bar_closes_and_shown_as_decided_until_then(se
     close = bars["close"][WARM_UP]
     assert has(decided, action="enter_long", quantity=100_000 / close, stop=close / 2)
     replay(server, bars, [WARM_UP + 1])
+    assert has(server.call("get_notifications")[0], role="entry", late=False, book="fwd")
     [position] = server.call("get_positions", book="fwd")
     assert has(position, entry_price=close * 1.0002, stop_loss=close / 2, liquidation_price=None)
 

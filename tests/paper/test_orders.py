@@ -30,6 +30,13 @@ def test_a_market_order_walks_the_book_and_pays_its_fee(database_url, pit):
     assert has(balance, fees=0.509, equity=100_000 - 11.509, paper=True)
 
 
+def test_only_an_order_that_needs_the_whole_book_asks_for_it(pit):
+    pit.book([(99, 5)], [(100 + level, 1) for level in range(150)])
+    assert pit.order("buy", 3)["fill_price"] == 101
+    assert pit.exchange.count("limit=5000") == 0
+    assert pit.order("buy", 121)["fill_price"] == 160
+
+
 def test_a_new_book_has_its_starting_cash_and_nothing_else(pit):
     assert has(pit.balance(), cash=100_000, equity=100_000, drawdown_pct=0, fees=0, book="main")
     assert pit.server.call("get_orders") == pit.positions() == []

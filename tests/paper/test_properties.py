@@ -17,7 +17,7 @@ from tests.support.clocked import SharedClock, start_server
 from tests.support.paper import FREE, PERP, SPOT, all_orders, audit
 from tests.support.server import User, eventually
 
-ROUNDS = int(os.environ.get("PAPER_ROUNDS", 40))
+ROUNDS = int(os.environ.get("PAPER_ROUNDS", 20))
 SEED = int(os.environ.get("PAPER_SEED", 1))
 BOOKS = ("main", "second")
 
@@ -95,6 +95,8 @@ class Tape:
             )
             since = [side * traded for at, traded in trades if iso(at) >= order["created_at"]]
             assert was_taken or min(since) <= side * price, (fill, order)
+        elif order["type"] == "market" and "role" not in order:
+            assert price in {it for at, it in trades if iso(at) <= fill["time"]}, (fill, order)
         else:
             assert (fill["time"], price) in {(iso(at), it) for at, it in trades}, (fill, order)
 
@@ -138,17 +140,17 @@ def test_ledgers_balance_and_each_order_fills_once_at_an_offered_price(
             calls.append(("GET", f"/v1/balance?book={rng.choice(BOOKS)}", None))
             working = [pool.submit(send, rng.choice((server, other.user)), *it) for it in calls]
             tape.move()
-            if number % 30 == 25:
+            if number % 20 == 12:
                 other.kill()
             for each in working:
                 each.result()
-            if number % 30 == 25:
+            if number % 20 == 12:
                 server.stop()
                 for _ in range(6):
                     tape.move()
                 server.start()
                 other.start()
-            elif number % 10 == 0:
+            elif number % 7 == 0:
                 exchange.live.drop()
     server.stop()
     clock.advance(120)

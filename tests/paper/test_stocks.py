@@ -133,7 +133,7 @@ def test_a_strategy_holds_through_a_split(floor):
     floor.clock.set(MONDAY + 8 * 3_600_000)
     wait_until_traded(floor.server, MONDAY + 390 * 60_000)
     floor.clock.set(TUESDAY + 65_000)
-    assert has(floor.balance(), equity=101_000, max_drawdown_pct=0)
+    assert has(floor.balance(), equity=101_000, drawdown_pct=0)
     floor.clock.set(TUESDAY + 40 * 60_000)
     wait_until_traded(floor.server, TUESDAY + 30 * 60_000)
     assert has(floor.positions()[0], quantity=1000, entry_price=100, stop_loss=90)

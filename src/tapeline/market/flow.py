@@ -56,6 +56,10 @@ class FlowReader:
         """At most a second old."""
         return await self._now(instrument, "book", lambda flow: flow.book(instrument))
 
+    async def top(self, instrument: Instrument) -> Book:
+        """Like `book`, but it may end after 100 levels."""
+        return await self._now(instrument, "top", lambda flow: flow.top(instrument))
+
     async def trades(self, instrument: Instrument, count: int, until_ms: int | None) -> Series:
         pages = -(-count // 1000)
         rows = await self._now(

@@ -8,7 +8,7 @@ from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError, UpstreamError
 from tapeline.core.parts import Parts
 from tapeline.market.symbols import Symbols
-from tapeline.paper.offers import Offers, rejected
+from tapeline.paper.offers import NeedsWholeBook, Offers, rejected
 from tapeline.paper.placing import (
     Found,
     Placed,
@@ -58,7 +58,11 @@ class Desk:
             placed = Placing(book, instrument, ticket, offer).place(equity, writing.now_ms)
             return placed._replace(notes=placed.notes + warnings)
 
-        return await write(self._database, self._clock, work)
+        try:
+            return await write(self._database, self._clock, work)
+        except NeedsWholeBook:
+            offer = await parts[Offers].offer(instrument, whole=True)
+            return await write(self._database, self._clock, work)
 
     async def settled_order(self, account: str, order_id: str) -> Found:
         """It may turn out to have filled while nothing was watching."""

@@ -41,13 +41,16 @@ async def closes_of(
     async def closes(instrument: Instrument) -> Series:
         calendar = instrument.calendar
         start_ms = calendar.bars_back(calendar.bar_at(from_ms, interval)[0], 1, interval)
-        bars = await parts[BarReader].read(instrument, interval, start_ms=start_ms)
+        splits = await parts[SplitNews].since(instrument, from_ms)
+        # A live read first makes sure that the stored bars allow for them.
+        read = parts[BarReader].read
+        bars = await read(instrument, interval, start_ms=start_ms, live=bool(splits))
         if bars.failure:
             raise bars.failure
         rows = bars.series.known_at(until_ms)
         prices = rows["close"] if len(rows) else np.empty(0)
         if instrument.id not in knows_of_split:
-            for split in await parts[SplitNews].since(instrument, from_ms):
+            for split in splits:
                 prices = np.where(rows.available <= split.opens_ms, prices * split.ratio, prices)
         return Series(rows.time, rows.available, {"close": prices})
 

@@ -20,8 +20,8 @@ class Trigger(NamedTuple):
     since_ms: int
     number: int = 0
     trail: float = 0.0
-    takes: bool = False
-    """Whether it becomes a market order."""
+    takes: float = 0.0
+    """Its quantity, if it becomes a market order."""
 
     @staticmethod
     def of_order(order: Order, book_id: str) -> "Trigger":
@@ -34,7 +34,7 @@ class Trigger(NamedTuple):
             order.since_ms,
             order.number,
             float(order.trail or 0) if order.type == "trailing" else 0.0,
-            order.type != "limit",
+            0.0 if order.type == "limit" else float(order.remaining),
         )
 
     @staticmethod

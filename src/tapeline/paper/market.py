@@ -264,8 +264,8 @@ class Market:
         instrument, now_ms, depth = self.instrument, self._clock.now_ms(), None
         if move.missed_from_ms is None:
             late = now_ms - move.end_ms > self._source.settle_ms_of(instrument) + LATE_MS
-            if now_ms - move.end_ms <= LATE_MS and any(trigger.takes for trigger in met):
-                depth = await self._parts[Offers].depth(instrument)
+            if now_ms - move.end_ms <= LATE_MS and (taken := max(each.takes for each in met)):
+                depth = await self._parts[Offers].depth(instrument, taken)
         else:
             late = now_ms - move.missed_from_ms > _CONNECTING_MS
         keys = defaultdict(list)

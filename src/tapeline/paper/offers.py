@@ -31,9 +31,14 @@ class Offer(NamedTuple):
     opens_ms: int | None = None
     """Set while the market is closed."""
     note: str | None = None
+    is_whole: bool = False
 
     def best(self, side: int) -> Decimal:
         return self.ask if side > 0 else self.bid
+
+
+class NeedsWholeBook(Exception):
+    """An order goes through all of the best levels."""
 
 
 def walk(depth: Depth, side: int, quantity: Decimal, limit: Decimal | None = None) -> list[Lot]:
@@ -59,9 +64,13 @@ class Offers:
     def __init__(self, parts: Parts) -> None:
         self._feeds, self._flows, self._clock = parts[Feeds], parts[FlowReader], parts[Clock]
 
-    async def offer(self, instrument: Instrument) -> Offer:
-        if depth := await self.depth(instrument):
-            return Offer(exact(float(depth.bids[0, 0])), exact(float(depth.asks[0, 0])), depth)
+    async def offer(self, instrument: Instrument, *, whole: bool = False) -> Offer:
+        """With the order book's best levels, unless the `whole` of it is wanted."""
+        if depth := await self._depth(instrument, whole=whole):
+            bid, ask = (exact(float(side[0, 0])) for side in depth)
+            return Offer(bid, ask, depth, is_whole=whole)
+        if whole:
+            raise rejected(f"The order book of {instrument.id} cannot be read.", "stale_price")
         mark = await self.mark(instrument)
         if mark.price is None or mark.problem:
             raise rejected(f"The price of {instrument.id} is stale. {mark.problem}", "stale_price")
@@ -70,15 +79,12 @@ class Offers:
             note = "The order book could not be read, so the last trade stood in for it."
         return Offer(mark.price, mark.price, None, self._opens_ms(instrument), note)
 
-    async def depth(self, instrument: Instrument) -> Depth | None:
-        if not self._flows.serves(instrument):
-            return None
-        try:
-            async with asyncio.timeout(_DEPTH_WAIT_S):
-                depth = await self._flows.book(instrument)
-        except (TapelineError, TimeoutError):
-            return None
-        return depth if len(depth.bids) and len(depth.asks) else None
+    async def depth(self, instrument: Instrument, quantity: float) -> Depth | None:
+        """Enough of the order book for this quantity, if it has as much."""
+        top = await self._depth(instrument, whole=False)
+        if top and min(side[:, 1].sum() for side in top) < quantity:
+            return await self._depth(instrument, whole=True) or top
+        return top
 
     async def mark(self, instrument: Instrument) -> Mark:
         try:
@@ -89,6 +95,16 @@ class Offers:
         return Mark(
             exact(price), time_ms, f"Its last trade was at {iso(time_ms)}." if is_old else None
         )
+
+    async def _depth(self, instrument: Instrument, *, whole: bool) -> Depth | None:
+        if not self._flows.serves(instrument):
+            return None
+        try:
+            async with asyncio.timeout(_DEPTH_WAIT_S):
+                depth = await (self._flows.book if whole else self._flows.top)(instrument)
+        except (TapelineError, TimeoutError):
+            return None
+        return depth if len(depth.bids) and len(depth.asks) else None
 
     def _opens_ms(self, instrument: Instrument) -> int | None:
         now_ms, calendar = self._clock.now_ms(), instrument.calendar

@@ -14,7 +14,7 @@ from tapeline.market.names import DOLLARS
 from tapeline.paper.amounts import ONE, ZERO, dollars, exact, on_grid, text
 from tapeline.paper.book import Book, closing_part
 from tapeline.paper.filling import Lot, Occasion, cash_needed, fill, with_slippage
-from tapeline.paper.offers import Offer, rejected, walk
+from tapeline.paper.offers import NeedsWholeBook, Offer, rejected, walk
 from tapeline.paper.records import Order, OrderType, read_order
 from tapeline.store.tables.paper import books, orders
 
@@ -288,7 +288,11 @@ class Placing:
         if offer.opens_ms or order.type not in ("market", "limit"):
             return []
         if offer.depth:
-            return walk(offer.depth, side, order.quantity, limit)
+            lots = walk(offer.depth, side, order.quantity, limit)
+            is_through = len(lots) == len(offer.depth.asks if side > 0 else offer.depth.bids)
+            if is_through and not offer.is_whole:
+                raise NeedsWholeBook
+            return lots
         if limit is not None and side * (offer.best(side) - limit) > 0:
             return []
         price = with_slippage(self._book, self._instrument, side, float(offer.best(side)))

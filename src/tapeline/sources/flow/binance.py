@@ -35,7 +35,13 @@ class BinanceSpotFlow(Flow[Venue]):
     async def book(self, instrument: Instrument) -> Book:
         # Five times the weight, so only where 1,000 levels end within a fraction of a percent.
         is_dense = instrument.kind == "spot" and instrument.asset in ("BTC", "ETH")
-        query = {"symbol": instrument.native, "limit": 5000 if is_dense else 1000}
+        return await self._depth(instrument, 5000 if is_dense else 1000)
+
+    async def top(self, instrument: Instrument) -> Book:
+        return await self._depth(instrument, 100)
+
+    async def _depth(self, instrument: Instrument, levels: int) -> Book:
+        query = {"symbol": instrument.native, "limit": levels}
         reply = await self.source.call(f"{self._api}Depth", query)
         return flow.book(reply["bids"], reply["asks"])
 

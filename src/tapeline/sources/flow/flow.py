@@ -60,6 +60,10 @@ class Flow(ABC, Generic[S]):
     @abstractmethod
     async def book(self, instrument: Instrument) -> Book: ...
 
+    async def top(self, instrument: Instrument) -> Book:
+        """Its best levels, where those cost much less of the rate limit than the whole."""
+        return await self.book(instrument)
+
     @abstractmethod
     async def trades(self, instrument: Instrument, count: int, until_ms: int | None) -> Series:
         """The newest that it serves, with no hole: up to `count`, and to `until_ms`, if it can."""
