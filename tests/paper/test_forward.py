@@ -102,7 +102,7 @@ def test_real_bars_make_the_same_trades_forward_as_in_a_backtest(server, exchang
 
 
 def test_a_fill_is_booked_when_its_bar_closes_and_shown_as_decided_until_then(server, exchange):
-    bars = random_bars(410)
+    bars = random_bars(410, start="2025-04-07")
     start(server, exchange, bars, ALWAYS)
     replay(server, bars, [WARM_UP])
     [decided] = server.call("get_balance", book="fwd")["strategy"]["next_bar"]

@@ -36,7 +36,7 @@ class Desk:
             instrument = (await parts[Symbols].resolve(ticket.symbol, account)).instrument
         except UpstreamError as error:
             raise rejected(f"It has no price. {error.message}", "stale_price") from error
-        warnings = await parts[Statements].settle(account, name)
+        warnings = await parts[OrderWatcher].settle(account, name)
         if ticket.client_order_id and (
             first := await self._database.read(
                 lambda db: repeated(db, account, name, ticket, instrument)
@@ -70,7 +70,7 @@ class Desk:
         found = await self._database.read(find)
         if not found.order.is_open:
             return found
-        await self._parts[OrderWatcher].settle([found.order.instrument])
+        await self._parts[OrderWatcher].settle(account, found.book_name)
         return await self._database.read(find)
 
     async def cancel(self, account: str, order_id: str) -> Found:

@@ -7,7 +7,7 @@ from math import isnan, prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, func, select, union
+from sqlalchemy import Connection, func, select
 
 from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError
@@ -77,14 +77,7 @@ class Statements:
         self._parts, self._database, self._clock = parts, parts[Database], parts[Clock]
 
     async def settle(self, account: str, name: str) -> list[str]:
-        """Gives a warning for each market that could not be brought up to now."""
-        book_id = _id_of(account, name)
-        used = union(
-            select(orders.c.instrument).filter_by(book_id=book_id, is_open=True),
-            select(positions.c.instrument).filter_by(book_id=book_id),
-        )
-        ids = await self._database.read(lambda db: db.scalars(used).all())
-        return await self._parts[OrderWatcher].settle(ids)
+        return await self._parts[OrderWatcher].settle(account, name)
 
     async def names(self, account: str) -> list[str]:
         found = select(books.c.name).filter_by(account=account).order_by(books.c.name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from tapeline.core.caller import OWNER
 from tapeline.core.clock import Clock
@@ -21,7 +21,7 @@ from tapeline.paper.cursors import save_checkpoint
 from tapeline.paper.market import Market
 from tapeline.paper.writing import PAPER, Writing, write
 from tapeline.store.database import Database
-from tapeline.store.tables.paper import markets
+from tapeline.store.tables.paper import books, markets, orders, positions
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,12 @@ CHECKPOINT_S = 5
 BEHIND_MS = 3 * CHECKPOINT_S * SECOND_MS
 _SETTLING_S = 10
 _WATCHED = select(*markets.c["instrument", "revision", "checked_ms"]).where(markets.c.is_watched)
+_BOOK = select(books.c.id).filter_by(account=bindparam("account"), name=bindparam("name"))
+_KEY = {"instrument": markets.c.instrument, "book_id": _BOOK.scalar_subquery()}
+_OF_BOOK = _WATCHED.where(
+    select(orders.c.id).filter_by(**_KEY, is_open=True).exists()
+    | select(positions.c.book_id).filter_by(**_KEY).exists()
+)
 
 
 class OrderWatcher:
@@ -59,12 +65,13 @@ class OrderWatcher:
         finally:
             await self._stop(list(self._following))
 
-    async def settle(self, instrument_ids: Iterable[str]) -> list[str]:
-        """Bring these markets up to now, before a caller sees or changes a book. Gives warnings."""
-        if not (ids := list(instrument_ids)):
-            return []
-        wanted = _WATCHED.where(markets.c.instrument.in_(ids))
-        rows = await self._database.read(lambda db: db.execute(wanted).all())
+    async def settle(self, account: str, book: str) -> list[str]:
+        """Bring a book's markets up to now, before a caller sees or changes it.
+
+        Gives a warning for each that could not be.
+        """
+        key = {"account": account, "name": book}
+        rows = await self._database.read(lambda db: db.execute(_OF_BOOK, key).all())
         found = await asyncio.gather(*(self._settle(row[0], row.checked_ms) for row in rows))
         return [warning for warning in found if warning]
 
@@ -79,14 +86,16 @@ class OrderWatcher:
     async def _settle(self, instrument_id: str, checked_ms: int) -> str | None:
         market = self.markets.get(instrument_id)
         if market and market.is_current:
-            work = partial(self._drain, market)
+            # Apart from the caller, who may give up while a fill is being written.
+            work = self._catching_up.join(object(), partial(self._drain, market))
         elif self._clock.now_ms() - checked_ms > BEHIND_MS:
-            work = partial(self._catch_up, instrument_id)
+            key = (instrument_id, self._clock.now_ms() // SECOND_MS)
+            work = self._catching_up.join(key, partial(self._catch_up, instrument_id))
         else:
             return None
         try:
             async with asyncio.timeout(_SETTLING_S):
-                await self._catching_up.join((instrument_id, self._clock.now_ms()), work)
+                await work
         except TapelineError as error:
             return f"{instrument_id} is not settled up to now. {error.message}"
         except TimeoutError:

@@ -36,7 +36,7 @@ orders = Table(
     UniqueConstraint("book_id", "number"),
     UniqueConstraint("book_id", "client_order_id"),
     Index(None, "instrument", "revision"),
-    Index(None, "instrument", "is_open", "reduce_only", "book_id"),
+    Index(None, "instrument", "is_open", "book_id", "reduce_only"),
 )
 
 positions = Table(

@@ -85,8 +85,8 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("paper_orders", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_paper_orders_instrument_is_open_reduce_only_book_id"),
-            ["instrument", "is_open", "reduce_only", "book_id"],
+            batch_op.f("ix_paper_orders_instrument_is_open_book_id_reduce_only"),
+            ["instrument", "is_open", "book_id", "reduce_only"],
             unique=False,
         )
         batch_op.create_index(
