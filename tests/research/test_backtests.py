@@ -109,9 +109,11 @@ def test_a_file_of_trading_hours_is_annualised_by_the_bars_it_has(demo):
     bars = random_bars(24 * 364, start="2023-01-02")
     weekdays = (bars.time // DAY_MS + 3) % 7 < 5
     bars = bars.take(weekdays & (bars.time % DAY_MS < DAY_MS / 4))
-    summary = finished(demo, source=HOLD, instrument=imported(demo, "HOURS", bars))["summary"]
-    per_year = float(summary["assumptions"]["annualised_by"].split()[0].replace(",", ""))
-    assert per_year == pytest.approx(6 * 261, rel=0.01)
+    symbol = imported(demo, "HOURS", bars)
+    for window in ({}, "20d", "9d"):
+        summary = finished(demo, source=HOLD, instrument=symbol, window=window)["summary"]
+        per_year = float(summary["assumptions"]["annualised_by"].split()[0].replace(",", ""))
+        assert per_year == pytest.approx(6 * 261, rel=0.01)
 
 
 def test_no_trade_one_winner_and_ruin_give_nulls_and_a_sentence(demo):
@@ -154,6 +156,75 @@ def test_risk_sizing_loses_that_share_at_a_stop_and_needs_one(demo, walk):
     assert "2 times the equity" in " ".join(run["summary"]["warnings"])
     refusal = demo.refusal("run_script", source=HOLD, instrument=walk[0], size={"risk_pct": 1})
     assert "needs `stop` or `trail`" in refusal
+
+
+@pytest.mark.parametrize(
+    ("instrument", "size", "most"),
+    [
+        ("BTCUSDT", {"risk_pct": 1}, 3),
+        ("BTCUSDT.P", {"risk_pct": 1}, 20),
+        ("AAPL", {"risk_pct": 1}, 2),
+        ("AAPL", {"risk_pct": 1, "max_leverage": 50}, 50),
+        ("AAPL", {"equity_pct": 500}, 5),
+    ],
+)
+def test_a_tight_stop_borrows_no_more_than_a_venue_would_lend(demo, instrument, size, most):
+    source = "enter_long(close > open, stop=close * 0.9999)"
+    summary = finished(demo, source=source, instrument=instrument, size=size, window=50)["summary"]
+    assert summary["peak_leverage"] == summary["assumptions"]["size"]["max_leverage"] == most
+    assert ("made smaller" in " ".join(summary["warnings"])) == ("risk_pct" in size)
+
+
+@pytest.mark.parametrize(
+    ("argument", "said"),
+    [
+        ("stop=2 * atr(14)", "`stop` is far below the price"),
+        ("trail=close - 2 * atr(14)", "`trail` is about as large as the price"),
+        ("breakeven=-1", "on the wrong side"),
+        ("stop=close - 2 * atr(14), trail=2 * atr(14)", None),
+    ],
+)
+def test_a_distance_given_for_a_price_is_named(demo, walk, argument, said):
+    run = finished(demo, source=f"enter_long(close > open, {argument})", instrument=walk[0])
+    warnings = " ".join(run["summary"]["warnings"])
+    assert said in warnings if said else "for example" not in warnings
+
+
+def test_a_split_left_in_a_file_and_bars_that_end_early_are_named(demo, walk):
+    bars = random_bars(400, "1d", start="2020-01-01")
+    factor = np.where(np.arange(400) < 100, 4, 1)
+    split = Series(bars.time, bars.available, {k: v * factor for k, v in bars.columns.items()})
+    both = [walk[0], imported(demo, "SPLIT", split)]
+    warnings = " ".join(finished(demo, source=HOLD, instruments=both)["summary"]["warnings"])
+    assert "FILE:SPLIT jumps between bars as at a split (1 in all)" in warnings
+    assert "at 2020-04-10" in warnings and "FILE:WALK" not in warnings
+    assert "a part of the window for FILE:SPLIT (2020-01-01 to 2021-02-03)" in warnings
+
+
+@pytest.mark.parametrize("kind", ["enter_long({})", "study({})", "{}"])
+def test_too_little_history_does_not_pass_for_no_signal(demo, walk, kind):
+    source = kind.format("close > sma(close, 2000)")
+    refusal = demo.refusal("run_script", source=source, instrument=walk[0])
+    assert "has 1500 1d bars, and the script needs" in refusal
+
+
+def test_as_of_leaves_out_the_bar_that_had_not_closed(demo, walk):
+    symbol, bars = walk
+    asked = {"source": HOLD, "window": "10d", "as_of": "2020-03-12T01:00"}
+    summary = finished(demo, instrument=symbol, **asked)["summary"]
+    seen = bars.between(ms("2020-03-02"), ms("2020-03-12"))
+    held = 100 * (seen["close"][-1] / seen["open"][0] - 1)
+    assert (summary["bars"], summary["buy_and_hold"]["return_pct"]) == (10, pytest.approx(held))
+    live = finished(demo, instrument="BTCUSDT", **asked | {"as_of": "2025-02-12T01:30"})["summary"]
+    assert live["window"]["to"] == iso(ms("2025-02-12T01:00"))
+
+
+def test_the_yearly_return_counts_the_time_in_which_bars_are_missing(server, exchange):
+    bars = random_bars(365, "1d", start="2024-01-01")
+    exchange.add("BINANCE:BTCUSDT", "1d", bars.take(np.r_[:100, 140:365]))
+    window = {"from": "2024-01-01", "to": "2024-12-31"}
+    run = finished(server, source=HOLD, instrument="BTCUSDT", timeframe="1d", window=window)
+    assert run["summary"]["annual_return_pct"] == pytest.approx(run["summary"]["return_pct"], 2e-3)
 
 
 def test_an_intraday_strategy_on_a_stock_is_flat_by_each_close(demo):

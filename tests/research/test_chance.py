@@ -97,6 +97,33 @@ def test_a_planted_effect_is_found_and_lies_in_the_interval(trial):
     assert np.mean(found) > 0.9 < np.mean(covered)
 
 
+def test_strides_through_a_long_history_give_the_interval_of_every_shift(monkeypatch):
+    rng = np.random.default_rng(3)
+    outcomes = forward(rng.standard_t(4, (2, 150_001)), 12)
+    outcomes[1, :30_000] = np.nan
+    events = np.repeat(rng.random((2, 30_001)) < 0.01, 5, axis=1)[:, :150_001]
+    strided = Shifts(outcomes, 12).interval(events)
+    monkeypatch.setattr("tapeline.research.runs.shifts._LONG", np.inf)
+    low, high, p_value = Shifts(outcomes, 12).interval(events)
+    assert strided[:2] == pytest.approx((low, high), abs=0.04 * (high - low))
+    assert strided[2] == pytest.approx(p_value, abs=0.03)
+
+
+def test_events_get_no_credit_for_being_on_the_market_that_rose():
+    rng = np.random.default_rng(4)
+    outcomes = forward(rng.normal(size=(2, BARS)) + np.array([[0], [1]]), 6)
+    events = rng.random((2, BARS)) < [[0], [0.1]]
+    shifts = Shifts(outcomes, 6)
+    assert shifts.baseline(events) == pytest.approx(np.nanmean(outcomes[1]))
+    assert shifts.interval(events) == pytest.approx(Shifts(outcomes[1:], 6).interval(events[1:]))
+
+
+def test_one_lucky_bar_is_not_significant():
+    returns = np.append(np.zeros(999), 0.05)
+    alike = np.full(3, returns.mean() / returns.std(ddof=1))
+    assert deflated_sharpe(returns, alike).probability == pytest.approx(0.841, abs=1e-3)  # z = 1
+
+
 def test_the_deflated_sharpe_ratio_matches_its_papers_example():
     """Bailey and López de Prado: Sharpe 2.5 over 1,250 days, skew -3, kurtosis 10, best of 100."""
     # Two values give a skew of -3 and a kurtosis of 10 when the rarer has this share.

@@ -182,6 +182,10 @@ def test_only_bars_whose_order_is_unknown_are_counted_as_ambiguous():
     }
 
 
+def test_the_last_of_64_rules_counts():
+    assert Result([QUIET] * 3, *[on(1)] * 63, on(1, 0)).trades == [(1, 100, 2, 100, "open")]
+
+
 def test_fractions_take_from_what_is_left():
     result = Result([QUIET] * 5, on(1, 0), on(1, 1, 2, fraction=0.5))
     assert result.table["quantity"].tolist() == [50, 25, 25]

@@ -15,7 +15,7 @@ from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso, parse_span
 from tapeline.language import Script
 from tapeline.market.bars import BarReader
 from tapeline.market.symbols import Symbols
-from tapeline.operations.arguments import Arguments, Instant, Symbol, Timeframe, checked
+from tapeline.operations.arguments import Arguments, AsOf, Instant, Symbol, Timeframe, checked
 from tapeline.operations.registry import Call
 from tapeline.research.loader import Window, check_plan
 from tapeline.research.runs import request as limits
@@ -95,6 +95,7 @@ class NewRun(Arguments):
         default_factory=dict, description='Try each combination: {"length":[10,20,30]}'
     )
     extended_hours: bool = False
+    as_of: AsOf = None
     label: str | None = Field(None, max_length=200)
     wait: float | bool | None = Field(None, description="Seconds; default 20")
 
@@ -127,12 +128,12 @@ async def settled(call: Call, args: NewRun) -> tuple[Program, RunRequest]:
     instruments, notes = await _instruments(call, args)
     interval = await timeframe_for(call, args.timeframe, instruments)
     most_bars = most_bars_of(call)
-    span = await span_of(call, args.window, instruments, interval, most_bars)
+    span = await span_of(call, args.window, instruments, interval, most_bars, args.as_of)
     needs = program.script.needs
     for script in await _corners(call, program, first, sweep):
         needs |= script.needs
-    window = Window(span.count, span.start_ms, span.end_ms)
-    check_plan(plan, needs, interval, window, span.as_of_ms)
+    window = Window(span.count, span.start_ms, span.end_ms, span.as_of_ms)
+    check_plan(plan, needs, interval, window, call.now_ms())
     bars = sum(expected_bars(span, each, interval) for each in instruments)
     check_bar_count(bars, most_bars, len(instruments))
     check_sweep_size(sweep, bars)
@@ -169,15 +170,20 @@ async def span_of(
     instruments: Sequence[Instrument],
     interval: Interval,
     most_bars: int,
+    as_of_ms: int | None = None,
 ) -> Span:
-    now_ms, end_ms = call.now_ms(), LATEST_MS if window.to is None else window.to
+    now_ms = call.now_ms() if as_of_ms is None else min(as_of_ms, call.now_ms())
+    end_ms = LATEST_MS if window.to is None else window.to
     are_files = all(each.account for each in instruments)
     if window.last:
         until_ms = min(now_ms, end_ms)
         if are_files:
             # A file may have ended years ago, so this counts back from its own end.
             reader = call.parts[BarReader]
-            newest = [await reader.read(i, interval, count=1, end_ms=end_ms) for i in instruments]
+            newest = [
+                await reader.read(i, interval, count=1, end_ms=end_ms, as_of_ms=now_ms)
+                for i in instruments
+            ]
             until_ms = max(
                 (int(b.series.available[-1]) for b in newest if len(b.series)), default=until_ms
             )
@@ -209,7 +215,7 @@ async def _instruments(call: Call, args: NewRun) -> tuple[list[Instrument], list
     names: Sequence[str] = args.instruments or [args.instrument or ""]
     notes = []
     if args.watchlist:
-        listed = await call.parts[Watchlists].find(call.account, args.watchlist)
+        listed = await call.parts[Watchlists].find(call.account, args.watchlist, args.as_of)
         names = listed.members
         if listed.is_built_in:
             notes.append(

@@ -183,11 +183,11 @@ def _rows(first: int, end: int) -> range:
     return range(np.uint64(first), np.uint64(end))
 
 
-def _rules_that_matter(rules: Sequence[Rule], side: float) -> int:
-    wanted = 0
+def _rules_that_matter(rules: Sequence[Rule], side: float) -> Any:
+    wanted: Any = 0
     for number in range(len(rules)):
         if (rules[number].fraction > 0) == (rules[number].side == side):
-            wanted |= 1 << number
+            wanted |= np.int64(1) << number
     return wanted
 
 

@@ -111,6 +111,7 @@ class Account(msgspec.Struct):
     skipped_wrong_side: int = 0
     skipped_no_room: int = 0
     expired_orders: int = 0
+    capped_entries: int = 0
 
 
 State = TypeVar("State", Rule, Order, Position, Account)

@@ -37,9 +37,9 @@ class Curve(NamedTuple):
     def is_ruined(self) -> bool:
         return self.max_drawdown >= 1 - 1e-12
 
-    def figures(self, steps_per_year: float) -> Figures:
+    def figures(self, steps_per_year: float, years: float) -> Figures:
         count, total, _, losses = self.sums.sum(axis=0).tolist()
-        years, root = count / steps_per_year, sqrt(steps_per_year)
+        root = sqrt(steps_per_year)
         mean, deviation = (float(each) for each in mean_and_deviation(self.sums.sum(axis=0)))
         yearly = None
         if not self.is_ruined and years >= _SHORTEST_ANNUALISED_YEARS:
@@ -108,10 +108,14 @@ def steps_per_year(tape: Tape, interval: Interval, *, trusts_calendar: bool) -> 
     """
     calendar = max((m.calendar for m in tape.markets), key=lambda c: c.bars_per_year(interval))
     expected, closes = calendar.bars_per_year(interval), tape.closes_at
-    span_years = int(closes[-1] - closes[0]) / YEAR_MS
-    if span_years >= _SHORTEST_ANNUALISED_YEARS:
-        seen = (len(closes) - 1) / span_years
-        if abs(seen / expected - 1) > (0.15 if trusts_calendar else 0.01):
+    span_ms = int(closes[-1] - closes[0])
+    is_long = span_ms >= _SHORTEST_ANNUALISED_YEARS * YEAR_MS
+    if not is_long:
+        # Whole weeks, or else whole days, hold their share of the hours when nothing trades.
+        span_ms -= span_ms % (7 * DAY_MS if span_ms >= 7 * DAY_MS else DAY_MS)
+    if span_ms and (is_long or not trusts_calendar):
+        seen = int(closes.searchsorted(closes[0] + span_ms)) * YEAR_MS / span_ms
+        if abs(seen / expected - 1) > (0.01 if is_long and not trusts_calendar else 0.15):
             return seen, "counted in the data"
     return expected, f"the {calendar.name} calendar"
 

@@ -222,25 +222,31 @@ def size_order(
     account: Account, held: Position, order: Order, equity: float, held_elsewhere: float
 ) -> None:
     """Give a new order its quantity at the signal's close, or drop it and count why."""
-    side, price = order.side, held.mark
-    if not isnan(order.limit) or not isnan(order.stop_entry):
+    # An order that the price has passed already fills at the market, not at its own level.
+    side, price = order.side, entry_price(order, held.mark, held.mark, held.mark)
+    if isnan(price):
         price = order.stop_entry if isnan(order.limit) else order.limit
     stop = trailed(side, order.stop, price, order.trail)
-    if price <= 0 or reached(side, stop, price) or reached(side, price, order.target):
+    is_past = reached(side, stop, price) or reached(side, price, order.target)
+    if price <= 0 or is_past or order.breakeven < 0:
         order.side = 0.0
         account.skipped_wrong_side += 1
         return
     if account.risk_share > 0:
-        quantity = equity * account.risk_share / abs(price - stop)
+        wanted = equity * account.risk_share / abs(price - stop)
     else:
-        quantity = equity * account.equity_share / price
-    quantity = min(quantity, (equity * account.max_leverage - held_elsewhere) / price)
+        wanted = equity * account.equity_share / price
+    quantity = min(wanted, (equity * account.max_leverage - held_elsewhere) / price)
+    is_capped = quantity < wanted * (1 - _DUST)
     if held.lot > 0 and quantity > 0:
         quantity = floor(quantity / held.lot + _DUST) * held.lot
     if quantity * price > _DUST * equity:
         order.quantity = quantity
+        account.capped_entries += is_capped
         leverage = (held_elsewhere + quantity * price) / equity
         account.peak_leverage = max(account.peak_leverage, leverage)
     else:
         order.side = 0.0
         account.skipped_no_room += 1
+        if held.side != 0:  # Closing the other side takes no room.
+            held.leaving, held.leaving_reason = 1.0, REVERSAL

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapeline.core.series import Floats, Series
-from tapeline.core.times import iso
+from tapeline.core.times import DAY_MS, iso
 from tapeline.language import Script
 from tapeline.market.names import DOLLARS
 from tapeline.research.runs.data import RunData
@@ -15,8 +15,14 @@ from tapeline.research.runs.rows import MARKET
 from tapeline.research.runs.strategy import Strategy, costs_of, new_simulation, size_of
 from tapeline.research.runs.work import Result, tidy
 from tapeline.simulator import Market, Rule, Signals, Simulation, Tape, Trades
-from tapeline.simulator.state import OPEN, Account
-from tapeline.simulator.statistics import Curve, buy_and_hold, steps_per_year, trade_figures
+from tapeline.simulator.state import NO_LEVEL, OPEN, Account
+from tapeline.simulator.statistics import (
+    YEAR_MS,
+    Curve,
+    buy_and_hold,
+    steps_per_year,
+    trade_figures,
+)
 
 SMALL_SAMPLE = 30
 MOST_EQUITY_ROWS = 20_000
@@ -32,6 +38,7 @@ class Traded(NamedTuple):
     simulation: Simulation
     trades: Trades
     equity: Floats
+    mistakes: list[str]
 
 
 class Backtester:
@@ -53,7 +60,12 @@ class Backtester:
     def trade(self, rules: Sequence[Rule], signals: Sequence[Signals]) -> Traded:
         simulation = self.fresh()
         ended, equity = simulation.advance(self.tape, rules, signals)
-        return Traded(simulation, simulation.with_open_trades(ended), equity)
+        return Traded(
+            simulation,
+            simulation.with_open_trades(ended),
+            equity,
+            _mistakes(self.tape, rules, signals),
+        )
 
     def trade_script(self, script: Script) -> Traded:
         strategy = Strategy(script)
@@ -62,13 +74,15 @@ class Backtester:
         )
 
     def result(self, traded: Traded) -> Result:
-        (simulation, trades, equity), capital = traded, self.terms.capital
+        (simulation, trades, equity, mistakes), capital = traded, self.terms.capital
+        start_ms = min(int(each.bars.time[0]) for each in self.tape.markets)
+        years = (int(self.tape.closes_at[-1]) - start_ms) / YEAR_MS
         account, held = simulation.account, buy_and_hold(self.tape, capital)
         figures = trade_figures(trades)
-        benchmark = Curve.of(held, capital).figures(self.steps_per_year)
+        benchmark = Curve.of(held, capital).figures(self.steps_per_year, years)
         summary: dict[str, Any] = {
             "trade_count": len(trades),
-            **Curve.of(equity, capital).figures(self.steps_per_year),
+            **Curve.of(equity, capital).figures(self.steps_per_year, years),
             "final_equity": float(equity[-1]),
             **figures,
             "open_trades": int((trades["reason"] == OPEN).sum()),
@@ -82,13 +96,13 @@ class Backtester:
             "buy_and_hold": {
                 name: benchmark[name] for name in ("return_pct", "max_drawdown_pct", "sharpe")
             },
-            "assumptions": self._assumptions(),
+            "assumptions": self._assumptions(has_shorts=bool(figures["short_trades"])),
         }
         if len(self._instruments) > 1:
             summary["by_instrument"] = list(self._by_instrument(trades))
         tables = {"trades": _trade_table(trades), "equity": self._equity_table(equity, held)}
         layout = {"equity_is_thinned": len(tables["equity"]) < len(equity)}
-        return Result(tidy(summary), tables, layout, list(self._warnings(account, trades)))
+        return Result(tidy(summary), tables, layout, [*mistakes, *self._warnings(account, trades)])
 
     def _by_instrument(self, trades: Trades) -> Iterator[dict[str, Any]]:
         for number, instrument in enumerate(self._instruments):
@@ -104,14 +118,14 @@ class Backtester:
                 "buy_and_hold_pct": 100 * float(bars["close"][-1] / bars["open"][0] - 1),
             }
 
-    def _assumptions(self) -> dict[str, Any]:
+    def _assumptions(self, *, has_shorts: bool) -> dict[str, Any]:
         terms, instruments = self.terms, self._instruments
-        size = size_of(terms, len(instruments))
+        size = size_of(terms, instruments)
         sizing = {"risk_pct": size.risk_pct} if size.risk_pct else {"equity_pct": size.equity_pct}
         by_kind = {each.kind: costs_of(terms, each) for each in instruments}
         said: dict[str, Any] = {
             "capital": terms.capital,
-            "size": sizing | ({"max_leverage": terms.max_leverage} if terms.max_leverage else {}),
+            "size": sizing | {"max_leverage": size.max_leverage},
         }
         for name in ("fee_bps", "slippage_bps"):
             costs = {kind: getattr(each, name) for kind, each in by_kind.items()}
@@ -119,6 +133,8 @@ class Backtester:
         said["fills"] = _FILLS
         if "perpetual" in by_kind:
             said["funding"] = "Paid at the venue's past rates." if terms.funding else "Left out."
+        if has_shorts and by_kind.keys() & {"spot", "stock", "fund", "file"}:
+            said["shorts"] = "Borrowing to sell short is always possible, and free."
         if any(each.adjustment == "splits" for each in instruments):
             said["prices"] = "Adjusted for splits. Dividends are not counted."
         said["annualised_by"] = f"{self.steps_per_year:,.0f} bars a year, {self._annualised_by}"
@@ -141,10 +157,15 @@ class Backtester:
                 f"On {account.ambiguous_bars} bars the order of the touches is unknown, and the "
                 "worse was taken. A shorter timeframe would settle them."
             )
+        if account.capped_entries:
+            yield (
+                f"{account.capped_entries} entries were made smaller than `size` asks, to stay "
+                f"within {account.max_leverage:g} times the equity. size.max_leverage sets that."
+            )
         if account.peak_leverage > _BORROWING:
             yield (
-                f"Positions reached {account.peak_leverage:.3g} times the equity, with no interest "
-                "or margin call. size.max_leverage caps that."
+                f"Entries took the positions to {account.peak_leverage:.3g} times the equity, with "
+                "no interest or margin call."
             )
         skipped = {
             "a price or distance that it names was unknown": account.skipped_unknown,
@@ -152,6 +173,19 @@ class Backtester:
             "max_leverage left no room": account.skipped_no_room,
         }
         yield from (f"An entry was skipped {n} times: {why}." for why, n in skipped.items() if n)
+        first, last = self.tape.closes_at[[0, -1]].tolist()
+        slack_ms = max((last - first) // 20, 4 * DAY_MS, self.data.interval.ms)
+        partial = [
+            f"{instrument.id} ({iso(bars.time[0])[:10]} to {iso(bars.time[-1])[:10]})"
+            for instrument, (bars, *_) in zip(self._instruments, self.tape.markets, strict=True)
+            if max(bars.available[0] - first, last - bars.available[-1]) > slack_ms
+        ]
+        if partial:
+            yield (
+                f"Bars cover only a part of the window for {', '.join(partial[:5])}"
+                f"{' and others' if len(partial) > 5 else ''}. Outside that part, its share is "
+                "idle and what it holds keeps its last price."
+            )
         quotes = {"USD" if i.quote in DOLLARS else i.quote for i in self._instruments} - {None}
         if len(quotes) > 1:
             yield "These instruments are priced in different currencies, and none is converted."
@@ -163,6 +197,25 @@ class Backtester:
         drawdown = 100 * np.maximum(shown / peaks - 1, -1)
         columns = {"equity": shown, "buy_and_hold": held[rows], "drawdown_pct": drawdown}
         return Series(times, times, columns)
+
+
+def _mistakes(tape: Tape, rules: Sequence[Rule], signals: Sequence[Signals]) -> list[str]:
+    """A distance given for a price, or the reverse, makes a stop that is never reached."""
+    close, (when, levels) = tape.markets[0].bars["close"], signals[0]
+
+    def usual_share(number: int, level: int) -> float:
+        if level == NO_LEVEL:
+            return np.nan
+        rows = (when[number] == 1) & np.isfinite(levels[level]) & (close > 0)
+        return float(np.median(levels[level][rows] / close[rows])) if rows.any() else np.nan
+
+    found = {}
+    for number, rule in enumerate(rules):
+        if usual_share(number, rule.stop) < 0.3:
+            found["stop"] = "is far below the price. It is a price: close - 2 * atr(14)"
+        if usual_share(number, rule.trail) > 0.7:
+            found["trail"] = "is about as large as the price. It is a distance: 2 * atr(14)"
+    return [f"`{name}` {fault}, for example." for name, fault in found.items()]
 
 
 def _thinned(equity: Floats) -> Any:

@@ -1,7 +1,7 @@
 """Loads a run's instruments, and says what the data was."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,8 @@ from tapeline.research.runs.work import Progress
 
 _LOADS_AT_ONCE = 8
 _WARNINGS_SHOWN = 10
+_JUMP = 1.45
+"""From a close to the next open. A split of three for two is just over it."""
 _REMEMBERED_BYTES = 512 << 20
 """For the results that a run's outputs and settings share, over all of its series."""
 
@@ -55,6 +57,21 @@ class RunData:
                         f"{instrument.id} has no {name} at {first}, so nothing can fill there."
                     )
                     raise TapelineError("insufficient_data", message)
+
+    def unadjusted_splits(self) -> Iterator[str]:
+        """A file does not say whether it is adjusted, and a split in it counts as a crash."""
+        for instrument, bars in zip(self.instruments, (m.shown for m in self.markets), strict=True):
+            if not instrument.account:
+                continue
+            opens, closes = bars["open"][1:], bars["close"][:-1]
+            rows = np.flatnonzero((opens < closes / _JUMP) | (opens > closes * _JUMP))
+            if len(rows):
+                yield (
+                    f"{instrument.id} jumps between bars as at a split ({len(rows)} in all), first "
+                    f"from {closes[rows[0]]:g} to {opens[rows[0]]:g} at "
+                    f"{iso(bars.time[rows[0] + 1])}. Each counts as a real move: if they are "
+                    "splits, import adjusted prices."
+                )
 
     def described(self) -> tuple[dict[str, Any], list[str]]:
         """The summary's account of the data, and warnings. Call it off the event loop."""

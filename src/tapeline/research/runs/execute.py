@@ -5,9 +5,12 @@ from functools import partial, reduce
 from operator import or_
 from typing import Any
 
+import numpy as np
+
 from tapeline.core.errors import TapelineError
 from tapeline.core.parts import Parts
 from tapeline.language import Catalogue, Script, compile_script
+from tapeline.research.loader import Loaded
 from tapeline.research.runs.backtest import Backtester
 from tapeline.research.runs.data import RunData, load_data
 from tapeline.research.runs.outputs import definition_result, indicator_result
@@ -76,13 +79,22 @@ def _single(script: Script, data: RunData, request: RunRequest, progress: Progre
     return indicator_result(script, data, progress)
 
 
+def _why_short(script: Script, loaded: Loaded) -> str | None:
+    """Why no bar can be judged. That must not pass for "it never happened"."""
+    events = [*script.events.values(), *([script.study.events] if script.study else [])]
+    conditions = [each.when for each in script.entries] or [each.state for each in events]
+    reason = loaded.why_short(script.needs) if conditions else None
+    return reason if reason and np.isnan(loaded.values(conditions)).all() else None
+
+
 def _require_inputs(script: Script, data: RunData) -> None:
     """An instrument that lacks an input is left out with a warning, if another has it."""
     nodes = list(script.nodes())
-    reasons = [loaded.why_unknown(nodes) for loaded in data.markets]
+    reasons = [each.why_unknown(nodes) or _why_short(script, each) for each in data.markets]
     if all(reasons):
-        data.markets[0].require_known(nodes)
+        raise TapelineError("insufficient_data", str(reasons[0]))
     data.warnings += [f"Left out: {reason}" for reason in reasons if reason]
     data.markets = [each for each, reason in zip(data.markets, reasons, strict=True) if not reason]
     if script.entries or script.study:
         data.require_prices()
+        data.warnings += data.unadjusted_splits()

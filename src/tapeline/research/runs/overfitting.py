@@ -38,7 +38,8 @@ def deflated_sharpe(best_returns: Floats, sharpes: Floats) -> Deflated | None:
     scores = (best_returns - best_returns.mean()) / best_returns.std()
     squares = scores * scores
     skew, kurtosis = float((squares * scores).mean()), float((squares * squares).mean())
-    variance = max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-12) / (count - 1)
+    # Under 1, the paper's variance makes one lucky bar significant: its skew vouches for itself.
+    variance = max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1) / (count - 1)
     return Deflated(_NORMAL.cdf((sharpe - luck) / sqrt(variance)), luck)
 
 

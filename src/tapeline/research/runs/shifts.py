@@ -5,9 +5,15 @@ ignores. Instruments move together, so their correlation is kept too. All shifts
 
 Each shift's mean is measured against the size of its own outcomes. Otherwise events that come in
 wild times, as most do, are compared with calm ones, and a fifth of them look significant.
+
+A long history is slid in strides, to a few thousand places. That is many short FFTs, which fit in
+the processor's cache.
 """
 
 from collections.abc import Iterator
+from itertools import count
+from math import gcd
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +25,8 @@ FEWEST_EVENTS = 5
 _FEWEST_PLACEMENTS = 200
 _MOST_SHUFFLED_VALUES = 20_000_000
 _ROUNDING = 1e-9
+_STRIDES = 8192
+_LONG = 16 * _STRIDES
 
 
 class Shifts:
@@ -26,32 +34,44 @@ class Shifts:
 
     def __init__(self, outcomes: Floats, horizon: int) -> None:
         is_known = np.isfinite(outcomes)
-        self._steps = np.flatnonzero(is_known.any(axis=0))
-        self._known: Flags = is_known[:, self._steps]
-        values = outcomes[:, self._steps]
-        baseline = values[self._known].mean() if len(self._steps) else 0.0
-        self._excess = np.where(self._known, values - baseline, 0.0)
-        self._horizon, self._count = horizon, len(self._steps)
+        self._steps = is_known.any(axis=0)
+        self._known: Flags = is_known.compress(self._steps, axis=1)
+        self._excess = np.where(is_known, outcomes, 0.0).compress(self._steps, axis=1)
+        # Each market's own, or events would get the credit for being on the one that rose most.
+        self._baselines = self._excess.sum(axis=1) / np.maximum(self._known.sum(axis=1), 1)
+        np.subtract(self._excess, self._baselines[:, None], out=self._excess, where=self._known)
+        self._horizon, self._count = horizon, self._known.shape[1]
         # Padded, because an FFT of an awkward length takes many times as long.
-        self._size = _smooth_length(2 * self._count)
+        self._places, self._stride, self._size = self._count, 1, _smooth_length(2 * self._count)
+        if self._count > _LONG:
+            # A stride that divides a day or a week would keep events at their own hour.
+            strides = count(-(-self._count // _STRIDES))
+            self._stride = next(each for each in strides if gcd(each, 2 * 3 * 5 * 7 * 13) == 1)
+            self._places = self._size = _STRIDES
         self._spectra = self._spectra_of(slice(None))
+
+    def baseline(self, events: Flags) -> float:
+        """The mean of every step, with each market weighted by its share of these events."""
+        weights = (events.compress(self._steps, axis=1) & self._known).sum(axis=1)
+        weights = weights if weights.any() else self._known.sum(axis=1)
+        return float(np.average(self._baselines, weights=weights)) if weights.any() else np.nan
 
     def interval(self, events: Flags) -> tuple[float, float, float] | None:
         """The 95 % interval of the events' mean less the baseline's, and a two-sided p-value."""
-        mask = events[:, self._steps] & self._known
+        mask = events.compress(self._steps, axis=1) & self._known
         own = self._excess[mask]
         if len(own) < FEWEST_EVENTS or len(own) == self._known.sum() or not own.any():
             return None
         seen, size = float(own.mean()), float(np.sqrt((own * own).mean()))
-        pattern = np.fft.rfft(mask.astype(np.float64), self._size).conj()
-        scores = [self._scores(pattern * each, len(own)) for each in self._histories(mask)]
+        pattern = self._transformed(mask, "constant").conj()
+        scores = [self._scores(pattern, each, len(own)) for each in self._histories(mask)]
         chance = size * np.concatenate(scores)
         low, high = np.quantile(chance, [0.025, 0.975])
         tie = _ROUNDING * size
         rarer = min(int((chance >= seen - tie).sum()), int((chance <= seen + tie).sum()))
         return seen - float(high), seen - float(low), min(1.0, 2 * max(rarer, 1) / len(chance))
 
-    def _histories(self, mask: Flags) -> Iterator[Spectra]:
+    def _histories(self, mask: Flags) -> Iterator[list[Spectra]]:
         """History as it was; or, for events that repeat, several shuffles of its stretches.
 
         Events at nine every day have only 24 different shifts, too few for a 95 % interval.
@@ -68,18 +88,27 @@ class Shifts:
             shuffled = [pieces[number] for number in rng.permutation(len(pieces))]
             yield self._spectra_of(np.concatenate(shuffled))
 
-    def _spectra_of(self, order: slice | NDArray[np.intp]) -> Spectra:
+    def _spectra_of(self, order: slice | NDArray[np.intp]) -> list[Spectra]:
         """Of the outcomes, their squares and, if there are holes, where they are known."""
         excess = self._excess[:, order]
         known = [] if self._known.all() else [self._known[:, order]]
-        return np.fft.rfft(np.array([excess, excess * excess, *known]), self._size)
+        return [self._transformed(each, "wrap") for each in (excess, excess * excess, *known)]
 
-    def _scores(self, products: Spectra, count: int) -> Floats:
+    def _transformed(self, values: NDArray[Any], padding: Any) -> Spectra:
+        """A row for each market and each offset within a stride."""
+        if self._stride > 1:
+            whole = np.pad(values, [(0, 0), (0, _STRIDES * self._stride - self._count)], padding)
+            values = np.hstack(list(whole.reshape(-1, _STRIDES, self._stride))).T
+        return np.fft.rfft(np.ascontiguousarray(values, np.float64), self._size)
+
+    def _scores(self, pattern: Spectra, history: list[Spectra], events: int) -> Floats:
         """For each shift, the mean of its outcomes over their root mean square."""
-        lags = np.fft.irfft(products.sum(axis=1), self._size)
-        sums, squares, *known = lags[:, : self._count] + lags[:, -self._count :]
-        counts = np.rint(known[0]) if known else np.full(self._count, count)
-        usable = (counts >= count / 4) & (squares > _ROUNDING**1.5 * squares.max())
+        lags = np.fft.irfft([np.einsum("ij,ij->j", pattern, each) for each in history], self._size)
+        if self._size > self._places:
+            lags = lags[:, : self._places] + lags[:, -self._places :]
+        sums, squares, *known = lags
+        counts = np.rint(known[0]) if known else np.full(self._places, events)
+        usable = (counts >= events / 4) & (squares > _ROUNDING**1.5 * squares.max())
         scores: Floats = sums[usable] / np.sqrt(squares[usable] * counts[usable])
         return scores
 

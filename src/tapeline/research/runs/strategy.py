@@ -1,7 +1,6 @@
 """A script's entries and exits, and a run's terms, as the simulator takes them."""
 
 from collections.abc import Callable, Sequence
-from math import inf
 
 from tapeline.core.instrument import Instrument, Kind
 from tapeline.core.series import Floats
@@ -21,6 +20,17 @@ USUAL_COSTS: dict[Kind, Costs] = {
     "file": Costs(5, 2),
 }
 """For each fill: a taker's fee at a large venue's lowest tier, and slippage on a liquid market."""
+USUAL_LEVERAGE: dict[Kind, float] = {
+    "spot": 3,
+    "perpetual": 20,
+    "stock": 2,
+    "fund": 2,
+    "index": 20,
+    "future": 20,
+    "fx": 30,
+    "file": 10,
+}
+"""About what a retail margin account may hold, in times its equity."""
 _LEVELS = ("stop", "target", "trail", "breakeven", "limit", "stop_entry")
 _SIDES = {"long": 1.0, "short": -1.0}
 
@@ -61,12 +71,13 @@ def costs_of(terms: Terms, instrument: Instrument) -> Costs:
     )
 
 
-def size_of(terms: Terms, instruments: int) -> Size:
-    """Unless told otherwise, instruments take equal parts of the equity."""
-    share = terms.equity_pct or 100 / instruments
-    return Size(share, terms.risk_pct or 0.0, terms.max_leverage or inf)
+def size_of(terms: Terms, instruments: Sequence[Instrument]) -> Size:
+    """Unless told otherwise, equal parts of the equity, within the strictest usual leverage."""
+    share = terms.equity_pct or 100 / len(instruments)
+    usual = min(USUAL_LEVERAGE[each.kind] for each in instruments)
+    return Size(share, terms.risk_pct or 0.0, terms.max_leverage or max(usual, share / 100))
 
 
 def new_simulation(terms: Terms, instruments: Sequence[Instrument]) -> Simulation:
     costs = [costs_of(terms, each) for each in instruments]
-    return Simulation.start(terms.capital, size_of(terms, len(instruments)), costs)
+    return Simulation.start(terms.capital, size_of(terms, instruments), costs)

@@ -91,9 +91,8 @@ def study_result(
         progress.reach("computing", done / len(ahead))
         returns = seen.returns(horizon)
         shifts, is_known = Shifts(returns, horizon), np.isfinite(returns)
-        baseline = _mean(returns[is_known])
-        overall = _against(baseline, returns, seen.events, shifts)
-        path.append(_path_row(returns[seen.events & is_known], baseline, overall))
+        overall = _against(returns, seen.events, shifts)
+        path.append(_path_row(returns[seen.events & is_known], overall))
         if horizon not in study.horizons:
             continue
         outcomes = returns, *seen.excursions(horizon)
@@ -103,7 +102,7 @@ def study_result(
         for group, mask in groups:
             progress.reach("computing", done / len(ahead))
             rows.append({"horizon": horizon, "group": group} | outcome_figures(*outcomes, mask))
-            rows[-1] |= _against(baseline, returns, mask, shifts)
+            rows[-1] |= _against(returns, mask, shifts)
     summary: dict[str, Any] = {
         "events_total": len(events),
         "horizons": [row for row in rows if row["group"] is None],
@@ -139,9 +138,10 @@ def outcome_figures(returns: Floats, best: Floats, worst: Floats, mask: Flags) -
     }
 
 
-def _against(baseline: float, values: Floats, mask: Flags, shifts: Shifts) -> dict[str, Any]:
-    interval = shifts.interval(mask)
+def _against(values: Floats, mask: Flags, shifts: Shifts) -> dict[str, Any]:
+    baseline, interval = shifts.baseline(mask), shifts.interval(mask)
     return {
+        "baseline_mean_pct": baseline,
         "difference_pct": _mean(values[mask & np.isfinite(values)]) - baseline,
         "interval_pct": interval and interval[:2],
         "p_value": interval and interval[2],
@@ -155,23 +155,22 @@ def _measures(
     for name, node in seen.study.measures.items():
         values = seen.of(node)
         is_known, shifts = np.isfinite(values), Shifts(values, seen.study.horizons[-1])
-        baseline = _mean(values[is_known])
         for group, mask in [(None, seen.events), *groups]:
             progress.reach("computing", 1)
             own = values[mask & is_known]
-            compared = _against(baseline, values, mask, shifts)
+            compared = _against(values, mask, shifts)
             yield {
                 "measure": name,
                 "group": group,
                 "n": len(own),
                 "mean": _mean(own),
                 "median": float(np.median(own)) if len(own) else None,
-                "baseline_mean": baseline,
                 **{key.removesuffix("_pct"): value for key, value in compared.items()},
             }
 
 
-def _path_row(returns: Floats, baseline: float, compared: Mapping[str, Any]) -> dict[str, float]:
+def _path_row(returns: Floats, compared: Mapping[str, Any]) -> dict[str, float]:
+    baseline = compared["baseline_mean_pct"]
     low, high = compared["interval_pct"] or (np.nan, np.nan)
     return {
         "n": len(returns),

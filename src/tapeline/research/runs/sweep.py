@@ -105,7 +105,7 @@ class Sweep:
             "settings_tried": len(sharpes),
             "best": self._settings[best],
             "chosen_by": "sharpe",
-            **self._significance(traded.equity, sharpes, best),
+            **self._significance(traded, sharpes, best),
             "profitable_pct": tidy(100 * float((figures["return_pct"] > 0).mean()), 6),
             "walk_forward": self._walk_forward(),
             "top": top,
@@ -126,10 +126,9 @@ class Sweep:
         result.layout["sweep"] = dict(self._sweep)
         return result
 
-    def _significance(self, equity: Floats, sharpes: Floats, best: int) -> dict[str, Any]:
-        deflated = (
-            None if np.isnan(sharpes[best]) else deflated_sharpe(self._returns(equity), sharpes)
-        )
+    def _significance(self, traded: Traded, sharpes: Floats, best: int) -> dict[str, Any]:
+        returns = self._returns(traded.equity)
+        deflated = None if np.isnan(sharpes[best]) else deflated_sharpe(returns, sharpes)
         if deflated is None:
             verdict = "No setting both traded and survived, so there is nothing to judge."
             return {"deflated_sharpe": None, "significant": False, "verdict": verdict}
@@ -142,7 +141,8 @@ class Sweep:
                 f"The best Sharpe ratio, {sharpes[best] * self._yearly:.2f}, is "
                 f"{'' if is_significant else 'not '}significant: the best of {len(sharpes):,} such "
                 f"settings with no edge would show about {luck:.2f}, and the chance that this one "
-                f"is truly above that is {deflated.probability:.0%} ({CONFIDENCE:.0%} is needed)."
+                f"is truly above that is {min(deflated.probability, 0.999):.1%} "
+                f"({CONFIDENCE:.0%} is needed)."
             ),
         }
 
@@ -168,7 +168,7 @@ class Sweep:
                 }
             )
         curve = Curve.of(np.cumprod(1 + np.concatenate(unseen), dtype=np.float64), 1.0)
-        figures = curve.figures(self._backtester.steps_per_year)
+        figures = curve.figures(self._backtester.steps_per_year, years=0)
         names = ("return_pct", "sharpe", "max_drawdown_pct")
         return {"out_of_sample": tidy({name: figures[name] for name in names}, 6), "folds": folds}
 
