@@ -276,3 +276,12 @@ def test_why_a_venue_is_left_out_is_said_once(server, exchange):
     assert "country" in said["funding_rate"]["left_out"]["bybit-linear"]
     assert said["oi@1h"]["left_out"]["bybit-linear"] == "As for funding_rate."
     assert "country" in data(server, oi=True)["provenance"]["oi@1h"]["left_out"]["bybit-linear"]
+
+
+def test_compact_rows_of_one_moment_keep_what_tells_them_apart(demo):
+    asked = {"asset": "BTC", "macro": True, "options_max_pain": 3}
+    full = demo.call("get_market_data", **asked)["data"]
+    compact = demo.call("get_market_data", **asked, detail="compact")["data"]
+    for field, label in (("macro", "series"), ("options_max_pain", "expiry_at")):
+        at = compact[field]["columns"].index(label)
+        assert [row[at] for row in compact[field]["rows"]] == [row[label] for row in full[field]]

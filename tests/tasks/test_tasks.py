@@ -103,6 +103,7 @@ def test_a_morning_brief(agent, world, is_real):
     data = answer["data"]
     assert len(data) == 7 and not {"errors", "unavailable"} & set(answer)
     assert len(json.dumps(answer)) < 5000
+    assert not any(said.get("estimated") for said in answer["provenance"].values())
     closes = held(world, BTC, "1h").close
     assert data["price_change"]["price"] == approx(closes.iloc[-1], rel=1e-3)
     day_pct = 100 * (closes.iloc[-1] / closes.iloc[-25] - 1)

@@ -72,7 +72,10 @@ def reading_of(
     if len(rows):
         said["as_of"] = iso(rows.available.max())
         guessed = [each.first_fetched_ms for each in inputs if each.dataset.published]
-        if guessed and rows.available.min() <= max(guessed) and "simulated" not in said:
+        # What is known now needs no guess at when it became known.
+        is_now = query.mode in ("current", "latest") and query.as_of_ms is None
+        is_guess = guessed and not is_now and rows.available.min() <= max(guessed)
+        if is_guess and "simulated" not in said:
             reasons.append(f"Publication times before {iso(max(guessed))} are cautious guesses.")
     if reasons:
         said |= {"estimated": True, "estimated_because": " ".join(reasons)}

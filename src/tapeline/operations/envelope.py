@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 FIELD_WAIT_S = MAX_WAIT_S - 3
 _EMPTY_PAGES = 16
+_ROW_LABELS = ("series", "expiry_at")
+"""What tells the rows of one moment apart, so it is never left out."""
 Detail = Literal["full", "compact", "summary"]
 Outcome = Reading | Unavailable | TapelineError
 
@@ -179,7 +181,8 @@ def _add_reading(answer: dict[str, Any], one: Wanted, reading: Reading, form: Fo
     is_compact = as_list and form.detail == "compact"
     columns = field_rows.all_columns(reading)
     if names := form.columns or (field.main_columns if is_compact else ()):
-        columns = field_rows.picked(columns, [*names, *["is_closed"] * one.query.live])
+        labels = _ROW_LABELS if reading.is_one_point else ()
+        columns = field_rows.picked(columns, [*names, *labels, *["is_closed"] * one.query.live])
     cells = {n: field_rows.written(field, n, each[order][:count]) for n, each in columns.items()}
     kind = field_rows.CompactTable if is_compact else field_rows.FieldTable
     window = one.window if field.has_history and not reading.is_one_point else None
