@@ -8,7 +8,8 @@ trade reaches one alert. The two take turns, 1,000 times.
 *A bar's close* is the server's CPU time from the close until every firing is committed: it takes
 the bar from the stream, stores it, loads the history and judges 10,000 different scripts. The
 figure is the median of nine bars. The peer only evaluates the same rules, on closes that it holds
-in memory, each on no more bars than it needs. Both must fire the same alerts.
+in memory, each on no more bars than it needs. Both must fire the same alerts. *Evaluation alone*
+is the part of the server's work that the peer does.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.measure import cpu_s, peer
+from benchmarks.measure import cpu_s, median_s, peer
 from benchmarks.report import Row
 from tapeline import app
 from tapeline.access.keys import Keys
@@ -38,6 +39,8 @@ from tapeline.core.caller import SCOPES, Caller
 from tapeline.core.clock import Clock
 from tapeline.core.interval import MINUTE
 from tapeline.core.settings import load_settings
+from tapeline.language import Inputs, compile_script
+from tapeline.language.stacked import Stacked
 from tapeline.notify.subscriptions import Subscriptions
 from tapeline.research.scripts import Scripts
 from tapeline.store.changes import bump
@@ -219,4 +222,15 @@ def close_rows(markets: int) -> Iterator[Row]:
     where = "one market" if markets == 1 else f"{markets} markets"
     job, ours = f"10,000 script alerts on {where} at a bar's close", statistics.median(times[1:])
     yield Row(job, ours, "s", "pandas and TA-Lib loop", theirs["pandas"], 5)
+    job, ours = f"The same on {where}, evaluation alone", evaluation_s(rules, bars)
+    yield Row(job, ours, "s", "pandas and TA-Lib loop", theirs["pandas"], 5)
     yield Row(job, ours, "s", "TA-Lib loop on bare arrays", theirs["arrays"])
+
+
+def evaluation_s(rules, bars) -> float:
+    events = {symbol: [] for symbol in bars}
+    for symbol, kind, a, b, level in rules:
+        script = compile_script(SOURCES[kind].format(a=a, b=b, level=level))
+        events[symbol].append(script.events["signal"].fires)
+    stacks = {symbol: Stacked(roots) for symbol, roots in events.items()}
+    return median_s(lambda: [it.run(Inputs(bars[name], MINUTE)) for name, it in stacks.items()])

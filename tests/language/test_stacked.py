@@ -7,7 +7,7 @@ from tests.support.bars import random_bars
 from tests.support.scripts import ScriptMaker, inputs_for
 
 
-@pytest.mark.parametrize(("count", "rows"), [(2, 1), (12, 1), (30, 20), (300, 1), (300, 200)])
+@pytest.mark.parametrize(("count", "rows"), [(2, 1), (12, 1), (30, 20), (1000, 1), (1000, 200)])
 def test_stacked_scripts_give_what_each_gives_alone(count, rows):
     scripts = [compile_script(ScriptMaker(seed).definition()) for seed in range(60)]
     needs, bars = scripts[0].needs, random_bars(count)
