@@ -9,6 +9,7 @@ from tapeline.core.times import HOUR_MS, iso
 from tests.support.alerts import Stream, firings, wait_until_watched
 from tests.support.bars import ms, random_bars, session_bars
 from tests.support.exchange.replies import Reply
+from tests.support.runs import finished
 from tests.support.server import ACCEPT_BOTH, http_client
 
 
@@ -44,8 +45,8 @@ def test_twelve_hours_of_kraken_never_pass_for_seventy_two(server, exchange, clo
     covered = answer["ranges"]["klines@1m"]
     assert covered["points"] <= 720 and not covered["truncated"]
     assert covered["first"] >= iso(clock.now_ms() - 12 * HOUR_MS)
-    run = server.call(
-        "run_script",
+    run = finished(
+        server,
         source="plot(close)",
         instrument="KRAKEN:BTCUSD",
         timeframe="1m",
@@ -96,12 +97,12 @@ def test_two_years_of_five_stocks_fit_and_say_how_to_get_the_rest(server, exchan
 
 def test_undefined_figures_are_null_for_a_strict_parser(demo):
     asked = {"source": "enter_long(close > 1e9)\nplot(close / 0)", "instrument": "BTCUSDT"}
-    texts = [demo.result("run_script", **asked).content[0].text]
-    texts.append(demo.http.post("/v1/runs", json=asked).text)
+    run = finished(demo, **asked)["id"]
+    texts = demo.result("get_run", run=run).content[0].text, demo.http.get(f"/v1/runs/{run}").text
     for text in texts:
         summary = json.loads(text, parse_constant=pytest.fail)["summary"]
         assert (summary["win_rate_pct"], summary["profit_factor"]) == (None, None)
-    page = demo.call("get_run", run=json.loads(texts[0])["id"], csv=True)
+    page = demo.call("get_run", run=run, csv=True)
     assert (page["total"], page["csv"], page["next_cursor"]) == (0, "", None)
 
 

@@ -16,6 +16,7 @@ from tests.support.bars import ms, random_bars
 from tests.support.clock import ManualClock
 from tests.support.exchange import Exchange
 from tests.support.receiver import Receiver
+from tests.support.runs import finished
 from tests.support.server import Server, eventually
 from tests.support.shared import shared_file
 from tests.tasks import markets
@@ -146,7 +147,7 @@ def test_which_of_fifty_are_oversold_in_an_uptrend_with_a_chart(agent, world):
 
 def test_what_followed_buy_dots_when_funding_was_negative(agent, world):
     source = f"study({DOTS}, horizons=[24])"
-    run = agent.call("run_script", source=source, instrument="BTCUSDT", window=REAL_FUNDING)
+    run = finished(agent, source=source, instrument="BTCUSDT", window=REAL_FUNDING)
     bars = held(world, BTC, "1h", ms("2024-01-01")).loc[ms("2022-03-01") :]
     returns = (100 * (bars.close.shift(-24) / bars.open.shift(-1) - 1)).dropna()
     followed = returns[returns.index.isin(dots_under_negative_funding(world))]
@@ -158,9 +159,7 @@ def test_what_followed_buy_dots_when_funding_was_negative(agent, world):
 
 def test_a_sweep_with_a_stop_says_whether_its_best_is_luck(agent, world):
     sweep = {"atrs": [1, 2, 3, 4], "hold": [6, 24, 72]}
-    run = agent.call(
-        "run_script", source=STRATEGY, instrument="BTCUSDT", window=REAL_FUNDING, sweep=sweep
-    )
+    run = finished(agent, source=STRATEGY, instrument="BTCUSDT", window=REAL_FUNDING, sweep=sweep)
     verdict = run["summary"]["sweep"]
     assert (verdict["settings_tried"], verdict["significant"]) == (12, False)
     assert "not significant" in verdict["verdict"]
@@ -258,7 +257,7 @@ def test_a_rule_on_a_metatrader_export_with_its_trades_as_csv(agent, is_real):
     assert "FILE:XAUUSD (your import)" in agent.refusal(
         "get_market_data", symbol="XAUUSD", klines=1
     )
-    run = agent.call("run_script", source=rule, instrument="FILE:XAUUSD", costs={"slippage_bps": 0})
+    run = finished(agent, source=rule, instrument="FILE:XAUUSD", costs={"slippage_bps": 0})
     pages, cursor = [], "0"
     while cursor:
         page = agent.call("get_run", run=run["id"], csv=True, limit=1000, cursor=cursor)
