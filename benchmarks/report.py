@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
-_HEADER = "| Job | tapeline | Compared with | Its figure | Ratio | Target |\n" + "|---" * 6 + "|"
 
 
 class Row(NamedTuple):
@@ -21,21 +21,41 @@ class Row(NamedTuple):
     target: float | None = None
     """The least ratio wanted. "At most 1.2 times theirs" is `1 / 1.2`."""
 
+    @property
+    def heads(self) -> tuple[str, ...]:
+        return "Job", "tapeline", "Compared with", "Its figure", "Ratio", "Target"
+
     def line(self) -> str:
         cells = [self.job, _figure(self.ours, self.unit), self.peer, "", "", ""]
         if self.theirs is not None:
             ratio = self.theirs / self.ours
-            cells[3:5] = _figure(self.theirs, self.unit), f"{_digits(ratio)}x"
+            cells[3:5] = _figure(self.theirs, self.unit), f"{digits(ratio)}x"
             if self.target:
-                cells[5] = f"{_digits(self.target)}x" + (
+                cells[5] = f"{digits(self.target)}x" + (
                     "" if ratio >= self.target else ", **missed**"
                 )
-        return f"| {' | '.join(cells)} |"
+        return _line(cells)
 
 
-def section(area: str, method: str, rows: Iterable[Row]) -> str:
-    table = "\n".join([_HEADER, *(row.line() for row in rows)])
-    return f"## {area}\n\n{method.strip()}\n\n{table}\n"
+class Cells(NamedTuple):
+    """A row of a table with columns of its own."""
+
+    by_head: dict[str, str]
+
+    @property
+    def heads(self) -> tuple[str, ...]:
+        return tuple(self.by_head)
+
+    def line(self) -> str:
+        return _line(self.by_head.values())
+
+
+def section(area: str, method: str, rows: Iterable[Row | Cells]) -> str:
+    tables = (
+        "\n".join([_line(heads), "|---" * len(heads) + "|", *(row.line() for row in alike)])
+        for heads, alike in groupby(rows, lambda row: row.heads)
+    )
+    return "\n\n".join([f"## {area}", method.strip(), *tables]) + "\n"
 
 
 def write_section(area: str, text: str) -> None:
@@ -45,11 +65,15 @@ def write_section(area: str, text: str) -> None:
     PAGE.write_text("\n\n".join(part.strip() for part in parts) + "\n", "utf-8")
 
 
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
 def _figure(value: float, unit: str) -> str:
     if unit == "s" and value < 1:
         value, unit = (value * 1e6, "µs") if value < 1e-3 else (value * 1e3, "ms")
-    return f"{_digits(value)} {unit}"
+    return f"{digits(value)} {unit}"
 
 
-def _digits(value: float) -> str:
+def digits(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
