@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import Load, peer_command, tool_call, tool_text
+from benchmarks.measure import HELLO, Load, Stdio, message, peer_command, tool_call, tool_text
 from benchmarks.report import Row
 from tapeline.core.times import iso
 from tests.support.bars import random_bars
@@ -35,15 +35,6 @@ FOUR = [
     {"id": "macd", "type": "macd", "fast": 12, "slow": 26, "signal": 9},
     {"id": "adx_14", "type": "adx", "period": 14},
 ]
-HELLO = {
-    "protocolVersion": "2025-06-18",
-    "capabilities": {},
-    "clientInfo": {"name": "benchmark", "version": "1"},
-}
-
-
-def message(method, params=None, **more):
-    return json.dumps({"jsonrpc": "2.0", "method": method, "params": params or {}} | more).encode()
 
 
 @contextmanager
@@ -105,14 +96,9 @@ def _moving(ours, folder):
 
 def _start(command):
     """Seconds from launch to the list of tools, and that list."""
-    opening = [message("initialize", HELLO, id=1), message("notifications/initialized")]
-    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE) | {"stderr": subprocess.DEVNULL}
     started = time.perf_counter()
-    with subprocess.Popen(command, env=environment(), **pipes) as process:
-        process.stdin.write(b"\n".join([*opening, message("tools/list", id=2), b""]))
-        process.stdin.flush()
-        process.stdout.readline()
-        tools = json.loads(process.stdout.readline())["result"]["tools"]
+    with Stdio(command, environment()) as server:
+        tools = json.loads(server.send(message("tools/list", id=2)))["result"]["tools"]
         return time.perf_counter() - started, tools
 
 

@@ -1,34 +1,22 @@
 """Every request to the stand-in exchange takes 0.4 s. A *cold* call finds nothing of its pair
 stored, on a server that has answered for another pair and records nothing; the figure is wall time,
 the median of three pairs. Its chain is the longest run of requests, each sent after the last one's
-reply, that any of its fields needs when asked for alone. Candles are Binance's hourly BTCUSDT where
-`../shared/data` has them, else a seeded walk. All three answers hold the same prices, ours has
-volumes to five digits, and sizes are of the result's text.
+reply, that any of its fields needs when asked for alone.
 """
 
-import asyncio
 import gc
 import json
-import os
 import statistics
 import tempfile
 import time
-from dataclasses import replace
-from urllib.parse import parse_qsl, urlsplit
 
-import numpy as np
-from mcp import Client, StdioServerParameters
-
-from benchmarks.measure import Load, peer_command, tool_call, tool_text
+from benchmarks.measure import Load, tool_call, tool_text
 from benchmarks.report import Row
-from tapeline.core.clock import Clock
-from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, HOUR_MS, iso
 from tests.fields import world
 from tests.support.bars import random_bars
 from tests.support.command import serving
 from tests.support.exchange import Exchange
-from tests.support.shared import DATA, real_bars
 
 LATENCY_S = 0.4
 FIELDS = dict.fromkeys(
@@ -106,63 +94,6 @@ def _cold(home):
     yield Row(job, statistics.median(took), "s", peer, chain * LATENCY_S, 1 / 1.5)
 
 
-def _peer_text(server, tool, **arguments):
-    async def call():
-        async with Client(server, mode="legacy") as client:
-            result = await client.call_tool(tool, arguments)
-            assert not result.is_error, result.content
-            return result.content[0].text
-
-    return asyncio.run(call())
-
-
-def _candles_up_to_now():
-    bars = random_bars(200, price=80_000)
-    if DATA.exists():
-        bars = real_bars("binance_BTCUSDT_1h", "1h").last(200)
-    shift_ms = Clock().now_ms() // HOUR_MS * HOUR_MS - bars.available[-1]
-    return Series(bars.time + shift_ms, bars.available + shift_ms, bars.columns)
-
-
-def _proxied(exchange, request):
-    """The npm server puts the whole URL after its proxy's address."""
-    url = urlsplit(request.address)
-    inner = replace(request, address=url.netloc + url.path, query=dict(parse_qsl(url.query)))
-    return exchange.routes[inner.address](exchange, inner)
-
-
-def _compact(home):
-    asked = {"exchange": "binance", "symbol": "BTC/USDT", "timeframe": "1h", "limit": 100}
-    with Exchange() as exchange:
-        exchange.add("BINANCE:BTCUSDT", "1h", _candles_up_to_now())
-        exchange.routes["dapi.binance.com/dapi/v1/exchangeInfo"] = lambda *_: {"symbols": []}
-        exchange.routes["https:*"] = _proxied
-        proxy = {"USE_PROXY": "true", "PROXY_URL": f"{exchange.url}/"}
-        npx = ["-y", "@mcpfun/mcp-server-ccxt"]
-        npm = StdioServerParameters(command="npx", args=npx, env=os.environ | proxy)
-        python, script = peer_command("mcp_ccxt_server.py")
-        pypi = StdioServerParameters(
-            command=python, args=[script, exchange.url], env={**os.environ}
-        )
-        texts = {
-            "@mcpfun/mcp-server-ccxt": _peer_text(npm, "get-ohlcv", **asked),
-            "mcp-ccxt": _peer_text(pypi, "fetch_ohlcv", **asked),
-        }
-        with serving(home=home, upstream_relay=exchange.url) as (process, owner):
-            call = tool_call(
-                "get_market_data", symbol="BINANCE:BTCUSDT", klines=100, detail="compact"
-            )
-            ours = tool_text(Load(f"{owner.url}/mcp", process.pid, owner.key).send(call))
-    rows = np.array(json.loads(ours)["data"]["klines@1h"]["rows"])[::-1]
-    listed, objects = map(json.loads, texts.values())
-    np.testing.assert_array_equal(rows[:, :4], np.array(listed)[:, 1:5])
-    np.testing.assert_allclose(rows[:, 4], np.array(listed)[:, 5], rtol=1e-4)
-    np.testing.assert_array_equal(rows[:, 3], [candle["close"] for candle in objects["candles"]])
-    for peer, text in texts.items():
-        yield Row("100 compact candles", len(ours), "bytes", peer, len(text), 2)
-
-
 def rows():
-    for job in (_compact, _cold):
-        with tempfile.TemporaryDirectory() as home:
-            yield from job(home)
+    with tempfile.TemporaryDirectory() as home:
+        yield from _cold(home)

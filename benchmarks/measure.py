@@ -19,6 +19,15 @@ import psutil
 
 _ids = count(1)
 PEERS = Path(__file__).parent / "peers"
+HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "benchmark", "version": "1"},
+}
+
+
+def message(method, params=None, **more):
+    return json.dumps({"jsonrpc": "2.0", "method": method, "params": params or {}} | more).encode()
 
 
 def median_s(job: Callable[[], Any], repeat: int = 7, clock=time.process_time) -> float:
@@ -57,14 +66,32 @@ def peer(script: str, *arguments: object) -> Any:
 
 def tool_call(tool: str, /, **arguments: Any) -> bytes:
     params = {"name": tool, "arguments": arguments}
-    message = {"jsonrpc": "2.0", "id": next(_ids), "method": "tools/call", "params": params}
-    return json.dumps(message).encode()
+    return message("tools/call", params, id=next(_ids))
 
 
 def tool_text(reply: bytes) -> str:
     result = json.loads(reply)["result"]
     assert not result.get("isError"), result
     return next(item["text"] for item in result["content"] if item["type"] == "text")
+
+
+class Stdio(subprocess.Popen):
+    """An MCP server on standard input and output, past its handshake."""
+
+    def __init__(self, command: Sequence[Any], env: dict[str, str] | None) -> None:
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        super().__init__(command, env=env, stderr=subprocess.DEVNULL, **pipes)
+        self.send(message("initialize", HELLO, id=0))
+        self.stdin.write(message("notifications/initialized") + b"\n")
+
+    def send(self, request: bytes) -> bytes:
+        self.stdin.write(request + b"\n")
+        self.stdin.flush()
+        return self.stdout.readline()
+
+    def __exit__(self, *details: Any) -> None:
+        self.kill()
+        super().__exit__(*details)
 
 
 class Load:

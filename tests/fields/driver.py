@@ -33,6 +33,8 @@ def check_field(server, name, count, expected, **arguments):
     ((key, data),) = answer["data"].items()
     assert key.partition("@")[0] == name
     assert_matches(data, expected, key)
+    for row in data if isinstance(data, list) else [data]:
+        assert row.keys() <= set(catalogue()[name].columns), "a column is not declared"
 
     snapshot = server.http.get("/v1/snapshot", params={name: count} | arguments).json()
     assert snapshot["data"] == answer["data"]

@@ -135,6 +135,11 @@ def test_bad_input_names_its_cause(demo, arguments, words):
     )
 
 
+def test_an_unknown_column_is_refused_before_any_fetch(server, exchange):
+    text = server.refusal("get_market_data", symbol="BTCUSDT", klines=1, columns=["clsoe"])
+    assert "Did you mean close" in text and exchange.count() == 0
+
+
 def test_a_field_in_error_spares_the_others(server, exchange):
     world.fill(exchange, [world.SPOT[0], world.BINANCE])
     exchange.fail("unavailable", "fundingRate")

@@ -37,12 +37,14 @@ def test_each_venues_funding_to_its_first_period(server, exchange, market):
 
 
 @pytest.mark.parametrize("order", ["desc", "asc"])
-def test_open_interest_across_a_hole(server, exchange, order):
+@pytest.mark.parametrize(("hole", "limit"), [(range(240, 320), 250), (range(30, 650), 20)])
+def test_open_interest_across_a_hole(server, exchange, order, hole, limit):
     world.fill(exchange, [BYBIT])
+    exchange.add(BYBIT, "1d", random_bars(40, "1d", start=iso((NOW // DAY_MS - 39) * DAY_MS)))
     end_ms = NOW // HOUR_MS * HOUR_MS
-    ends = [end_ms - n * HOUR_MS for n in range(700) if not 240 <= n < 320]
+    ends = [end_ms - n * HOUR_MS for n in range(700) if n not in hole]
     exchange.add(BYBIT, oi=lambda time_ms: 5.0 if time_ms in ends else None)
-    asked = {"symbol": BYBIT, "timeframe": "1h", "limit": 250, "since_ms": NOW - 40 * DAY_MS}
+    asked = {"symbol": BYBIT, "timeframe": "1h", "limit": limit, "since_ms": NOW - 40 * DAY_MS}
     times = [row["time"] for row in followed(server, "/v1/oi/history", order=order, **asked)]
     assert times == sorted((iso(end - HOUR_MS) for end in ends), reverse=order == "desc")
 

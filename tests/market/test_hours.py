@@ -51,3 +51,22 @@ def test_the_volume_of_extended_hours_is_unknown(opens, server):
 def test_a_market_without_extended_hours_has_no_such_symbol(server, exchange):
     exchange.add("YAHOO:VOD.L", calendar="XLON", facts={"exchangeName": "LSE"})
     assert "Unknown symbol" in server.refusal("get_market_data", symbol="VOD.L.EXT", klines=1)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "calendar", "exchange_name", "lunch"),
+    [
+        ("0700.HK", "XHKG", "HKG", ("04:00", "05:00")),
+        ("7203.T", "XTKS", "JPX", ("02:30", "03:30")),
+    ],
+)
+def test_a_lunch_break_is_no_gap(server, exchange, clock, symbol, calendar, exchange_name, lunch):
+    clock.set(ms("2024-12-03T12:00"))
+    bars = session_bars(calendar, "15m", "2024-12-03", "2024-12-04")
+    starts, ends = (ms(f"2024-12-03T{each}") for each in lunch)
+    is_kept = ((bars.time < starts) | (bars.time >= ends)) & (bars.time != ms("2024-12-03T06:00"))
+    facts = {"exchangeName": exchange_name}
+    exchange.add(f"YAHOO:{symbol}", "15m", bars.take(is_kept), calendar=calendar, facts=facts)
+    answer = server.call("get_market_data", symbol=symbol, timeframe="15m", klines=17)
+    missing = {"from": "2024-12-03T06:00:00.000Z", "to": "2024-12-03T06:15:00.000Z"}
+    assert answer["provenance"]["klines@15m"]["gaps"] == [missing]

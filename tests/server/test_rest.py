@@ -2,6 +2,9 @@ import io
 
 from arro3.io import read_parquet
 
+from tapeline.core.table import encode
+from tapeline.operations.tabular import to_csv
+
 CANDLES = {"symbol": "BTCUSDT", "timeframe": "1d", "limit": 5}
 
 
@@ -12,6 +15,17 @@ def test_rows_come_as_csv_and_parquet(demo):
     file = demo.http.get("/v1/klines", params=CANDLES | {"format": "parquet"}).content
     table = read_parquet(io.BytesIO(file)).read_all()
     assert table["close"].to_pylist() == [row["close"] for row in rows]
+
+
+def test_an_empty_list_is_a_file_with_no_rows(demo):
+    assert demo.http.get("/v1/runs?format=csv").text.split() == ["time"]
+    file = demo.http.get("/v1/runs?format=parquet").content
+    assert read_parquet(io.BytesIO(file)).read_all().num_rows == 0
+
+
+def test_nested_values_become_columns():
+    rows = [{"a": {"b": 1, "c": [1, 2]}}, {"a": None, "d": "x"}]
+    assert to_csv(encode({"data": rows})).split() == [b"a.b,a.c,d", b'1,"[1,2]",', b",,x"]
 
 
 def test_a_cell_that_starts_like_a_formula_stays_text(demo):

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tapeline.core.interval import Interval
+from tapeline.core.ranges import Range
 from tapeline.core.series import Flags, Times
 from tapeline.core.times import (
     DAY_MS,
@@ -80,6 +81,10 @@ class Calendar:
         """The time of the earliest bar that is still to close at each instant."""
         return self.bar_times(instants, interval)
 
+    def next_due_times(self, instants: Times, interval: Interval) -> Times:
+        """Like `next_bar_times`, but past a lunch break, in which no bar is missed."""
+        return self.next_bar_times(instants, interval)
+
     def bar_at(self, instant_ms: int, interval: Interval) -> tuple[int, int]:
         """The time and the close of the earliest bar that is still to close at this instant."""
         if interval.unit != "mo" and DAY_MS % interval.ms == 0:
@@ -97,8 +102,17 @@ class Calendar:
 class SessionCalendar(Calendar):
     """A market with a table of sessions. A day that the table lacks is taken as a whole UTC day."""
 
-    def __init__(self, name: str, zone: str, days: Times, opens: Times, closes: Times) -> None:
-        self.name, self.zone = name, zone
+    def __init__(
+        self,
+        name: str,
+        zone: str,
+        days: Times,
+        opens: Times,
+        closes: Times,
+        lunch: Range = (0, 0),
+    ) -> None:
+        """`lunch` is in milliseconds of the local day."""
+        self.name, self.zone, self._lunch = name, zone, lunch
         self._days, self._opens, self._closes = days, opens, closes
         self.session_ms = int(np.median((closes - opens)[-500:]))
         every_day = len(days) > 0.9 * (days[-1] - days[0]) / DAY_MS
@@ -126,6 +140,14 @@ class SessionCalendar(Calendar):
     def next_bar_times(self, instants: Times, interval: Interval) -> Times:
         opens = self._opens[self._session_rows(instants)]
         return self.bar_times(np.maximum(instants, opens), interval)
+
+    def next_due_times(self, instants: Times, interval: Interval) -> Times:
+        times, (starts, ends) = self.next_bar_times(instants, interval), self._lunch
+        if starts == ends or not interval.is_intraday:
+            return times
+        clock = self.local_times(times) % DAY_MS
+        is_at_lunch = (starts <= clock) & (clock < ends)
+        return np.where(is_at_lunch, self.bar_times(times + ends - clock, interval), times)
 
     def bar_at(self, instant_ms: int, interval: Interval) -> tuple[int, int]:
         return _bar_at(self, instant_ms - instant_ms % SECOND_MS, interval)
@@ -159,7 +181,7 @@ def calendar_named(name: str) -> Calendar:
     The first call for an exchange takes about a second: make it off the event loop.
     """
     if name == EXTENDED_NEW_YORK:
-        zone, days, opens, closes = _exchange_sessions("XNYS")
+        zone, days, opens, closes, _ = _exchange_sessions("XNYS")
         return SessionCalendar(name, zone, days, opens - 330 * MINUTE_MS, closes + 4 * HOUR_MS)
     kind, _, zone = name.partition(" ")
     if kind not in ("24/7", "24/5"):
@@ -247,7 +269,7 @@ def _regular_sessions(
 
 
 @cache
-def _exchange_sessions(code: str) -> tuple[str, Times, Times, Times]:
+def _exchange_sessions(code: str) -> tuple[str, Times, Times, Times, Range]:
     import exchange_calendars
 
     exchange = exchange_calendars.get_calendar(code)
@@ -265,4 +287,11 @@ def _exchange_sessions(code: str) -> tuple[str, Times, Times, Times]:
         np.concatenate([assumed[before], listed, assumed[after]])
         for assumed, listed in zip(regular, known, strict=True)
     )
-    return zone, days, opens, closes
+    lunch = 0, 0
+    if exchange.break_start_times and (starts := exchange.break_start_times[-1][1]):
+        lunch = _clock_ms(starts), _clock_ms(exchange.break_end_times[-1][1])
+    return zone, days, opens, closes, lunch
+
+
+def _clock_ms(clock: time) -> int:
+    return clock.hour * HOUR_MS + clock.minute * MINUTE_MS

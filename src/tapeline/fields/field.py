@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 from tapeline.core.clock import Clock
@@ -137,6 +137,15 @@ class Field:
     """Columns that the summary adds up. Of the others it gives the change."""
     integers: tuple[str, ...] = ()
     """Columns written as whole numbers, beside those named `*_count` and `*_s`."""
+    more_columns: str = ""
+    """The rest that its rows may have, with spaces between. Of a nested value, only its name."""
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Every name that a row may have."""
+        named = (*self.main_columns, *self.script_columns, *self.flows, *self.integers)
+        every = ("time", *named, *self.more_columns.split(), "is_closed")
+        return tuple(dict.fromkeys(name.partition(".")[0] for name in every))
 
     @property
     def description(self) -> str:

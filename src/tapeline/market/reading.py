@@ -63,7 +63,7 @@ class Bars:
             return []
         calendar = self.instrument.calendar
         pauses = np.flatnonzero(rows.time[1:] > rows.available[:-1])
-        expected = calendar.next_bar_times(rows.available[pauses], self.interval)
+        expected = calendar.next_due_times(rows.available[pauses], self.interval)
         resumed = rows.time[pauses + 1]
         is_gap = resumed > expected
         return list(zip(expected[is_gap].tolist(), resumed[is_gap].tolist(), strict=True))

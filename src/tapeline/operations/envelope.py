@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from tapeline.core.errors import TapelineError, did_you_mean, quoted
+from tapeline.core.errors import TapelineError
 from tapeline.core.series import Series
 from tapeline.core.table import Later
 from tapeline.core.times import DAY_MS, LATEST_MS
@@ -80,8 +80,6 @@ async def envelope(
             answer["partial"] = True
     if len(wanted) > 1:
         _say_reasons_once(answer.get("provenance", {}))
-    if form.columns:
-        _refuse_unknown_columns(form.columns, outcomes)
     return answer
 
 
@@ -206,15 +204,3 @@ def _add_reading(answer: dict[str, Any], one: Wanted, reading: Reading, form: Fo
     if is_paged:
         step = {"step": one.query.timeframe and str(one.query.timeframe)}
         answer["ranges"][one.key] = Later(lambda: step | table.covered())
-
-
-def _refuse_unknown_columns(names: Sequence[str], outcomes: Sequence[Outcome]) -> None:
-    readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
-    known = dict.fromkeys(
-        name.partition(".")[0] for each in readings for name in field_rows.all_columns(each)
-    )
-    for name in names if len(readings) == len(outcomes) else ():
-        if name.partition(".")[0] not in known:
-            hint = did_you_mean(name, known) or f" They have {', '.join(known)}."
-            message = f"columns: None of the fields has {quoted(name)}.{hint}"
-            raise TapelineError("invalid_parameter", message, param="columns")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field as Described
 
-from tapeline.core.errors import Problem, TapelineError, UpstreamError, quoted
+from tapeline.core.errors import Problem, TapelineError, UpstreamError, did_you_mean, quoted
 from tapeline.core.interval import HOUR, WEEK, Interval
 from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso, parse_span
 from tapeline.fields.field import EXAMPLE_TARGETS, STEPS, Asked, Field, Query
@@ -114,6 +114,7 @@ class FieldRequest(Arguments):
         choices = self.choices()
         if choices:
             yield from self._target_problems([choice.field for choice in choices])
+            yield from self._column_problems(choices)
         if self.live and self.as_of is not None:
             yield Problem("live", "A past forming bar is not known. Leave out live or as_of.")
         yield from self._window_problems(now_ms)
@@ -138,6 +139,13 @@ class FieldRequest(Arguments):
             is_set = getattr(self, name) not in (False, "all")
             if is_set and not any(name in field.takes for field in fields):
                 yield Problem(name, "None of the fields asked for takes it.")
+
+    def _column_problems(self, choices: Sequence[Choice]) -> Iterable[Problem]:
+        for name in self.form().columns:
+            known = dict.fromkeys(column for one in choices for column in one.field.columns)
+            if name.partition(".")[0] not in known:
+                hint = did_you_mean(name, known) or f" They have {', '.join(known)}."
+                yield Problem("columns", f"None of the fields has {quoted(name)}.{hint}")
 
     def _window_problems(self, now_ms: int) -> Iterable[Problem]:
         given = self.model_fields_set

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -19,7 +20,8 @@ def to_csv(body: bytes) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_inert, columns))
-    writer.writerows(zip(*(map(_inert, column) for column in columns.values()), strict=True))
+    safe = (map(_inert, cells) if str in _kinds(cells) else cells for cells in columns.values())
+    writer.writerows(zip(*safe, strict=True))
     return text.getvalue().encode()
 
 
@@ -28,7 +30,7 @@ def to_parquet(body: bytes) -> bytes:
     from arro3.io import write_parquet
 
     def typed(name: str, values: list[Any]) -> Array:
-        kinds = {type(value) for value in values} - {type(None)}
+        kinds = _kinds(values)
         if kinds <= {int, float}:
             return Array(values, DataType.int64() if kinds == {int} else DataType.float64())
         if kinds == {bool}:
@@ -52,21 +54,19 @@ def _columns(body: bytes) -> dict[str, list[Any]]:
     """Several lists become one, with a `series` column that tells them apart."""
     answer = msgspec.json.decode(body)
     lists = dict(_row_lists(answer, ""))
-    if not lists and not (isinstance(answer, dict) and answer.get("data") == []):
+    if not lists:
         raise TapelineError("invalid_request", "This answer has no rows. Ask for it as JSON.")
+    lists = {path: rows for path, rows in lists.items() if rows}
+    rows = list(chain.from_iterable(lists.values()))
+    paths = [path for path, each in lists.items() for _ in each]
+    columns = ({"series": paths} if len(lists) > 1 else {}) | dict(_flat_columns(rows, ""))
     # A file has no provenance, so what must never go unsaid becomes a column.
-    caveats = {name: True for name in _CAVEATS if b'"%b":true' % name.encode() in body}
-    rows = [
-        ({"series": path} if len(lists) > 1 else {}) | dict(_cells(row, "")) | caveats
-        for path, each in lists.items()
-        for row in each
-    ]
-    names = dict.fromkeys(name for row in rows for name in row) or {"time": None}
-    return {name: [row.get(name) for row in rows] for name in names}
+    caveats = [name for name in _CAVEATS if b'"%b":true' % name.encode() in body]
+    return (columns or {"time": []}) | dict.fromkeys(caveats, [True] * len(rows))
 
 
 def _row_lists(value: Any, path: str) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+    if isinstance(value, list) and all(isinstance(row, dict) for row in value):
         yield path.removeprefix(".data").lstrip("."), value
     elif isinstance(value, dict):
         for key, item in value.items():
@@ -74,13 +74,22 @@ def _row_lists(value: Any, path: str) -> Iterator[tuple[str, list[dict[str, Any]
                 yield from _row_lists(item, f"{path}.{key}")
 
 
-def _cells(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in row.items():
-        if isinstance(value, dict):
-            yield from _cells(value, f"{prefix}{name}.")
-        else:
-            is_list = isinstance(value, list)
-            yield prefix + name, msgspec.json.encode(value).decode() if is_list else value
+def _flat_columns(rows: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
+    """An object becomes a column for each of its keys, and a list becomes its JSON."""
+    for name in dict.fromkeys(chain.from_iterable(rows)):
+        cells = [row.get(name) for row in rows]
+        kinds = _kinds(cells)
+        if list in kinds:
+            cells = [msgspec.json.encode(c).decode() if type(c) is list else c for c in cells]
+        if kinds != {dict}:
+            yield prefix + name, [None if type(c) is dict else c for c in cells]
+        if dict in kinds:
+            inner = [cell if type(cell) is dict else {} for cell in cells]
+            yield from _flat_columns(inner, f"{prefix}{name}.")
+
+
+def _kinds(cells: list[Any]) -> set[type]:
+    return set(map(type, cells)) - {type(None)}
 
 
 def _inert(cell: Any) -> Any:

@@ -56,6 +56,7 @@ _TREND_LEEWAY_MS = 10 * MINUTE_MS
     script_columns=_NETWORK_COLUMNS,
     main_columns=_NETWORK_COLUMNS,
     integers=("block_height", "next_adjustment.next_retarget_block_height"),
+    more_columns="block_time",
 )
 async def btc_network(query: Query) -> Reading:
     reading = await gauge_state(query, _NETWORK, mempool.NETWORK)
@@ -80,6 +81,7 @@ async def btc_network(query: Query) -> Reading:
     route="/v1/btc/mempool",
     script_columns=tuple(mempool.BACKLOG.typical),
     integers=("vsize", "total_fee_sats", *(f"trend.vsize_change_{h}h" for h in _TREND_HOURS)),
+    more_columns="fee_histogram",
 )
 async def btc_mempool(query: Query) -> Reading:
     reading = await gauge_state(query, _BACKLOG, mempool.BACKLOG)
@@ -111,6 +113,7 @@ async def btc_mempool(query: Query) -> Reading:
     timeframe_use="if_named",
     script_columns=tuple(mempool.FEES.typical),
     main_columns=("fastest_fee_sat_vb", "economy_fee_sat_vb"),
+    more_columns="fee_pressure",
 )
 async def btc_fees(query: Query) -> Reading:
     reading = await gauge_state(query, _FEES, mempool.FEES)
@@ -154,6 +157,12 @@ def _rewards(rows: Series) -> dict[str, Floats]:
     check=_check_dataset,
     script_columns=_CONCENTRATION,
     integers=("block_height", "latest_reward.block_height"),
+    more_columns=(
+        "concentration pools difficulty adjustment_multiplier previous_difficulty "
+        "avg_reward_sats avg_reward_usd btc_price_usd fee_rate_p0_sat_vb "
+        "fee_rate_p10_sat_vb fee_rate_p25_sat_vb fee_rate_p50_sat_vb "
+        "fee_rate_p75_sat_vb fee_rate_p90_sat_vb fee_rate_p100_sat_vb label"
+    ),
 )
 async def btc_mining(query: Query) -> Reading:
     if (name := _dataset(dict(query.options))) in _MINING_SERIES:
@@ -180,7 +189,10 @@ async def btc_mining(query: Query) -> Reading:
 
 
 @_days(
-    contents="cap / realised cap", route="/v1/btc/mvrv", script_columns=("mvrv", "change_30d_pct")
+    contents="cap / realised cap",
+    route="/v1/btc/mvrv",
+    script_columns=("mvrv", "change_30d_pct"),
+    more_columns="label",
 )
 async def btc_mvrv(query: Query) -> Reading:
     (held,) = await published(query, coinmetrics.BTC_MVRV)
@@ -192,7 +204,12 @@ async def btc_mvrv(query: Query) -> Reading:
     return reading_of(query, rows, [held], {"label": label})
 
 
-@_days(contents="cap / transfers", route="/v1/btc/nvt", script_columns=("nvt", "nvt_signal"))
+@_days(
+    contents="cap / transfers",
+    route="/v1/btc/nvt",
+    script_columns=("nvt", "nvt_signal"),
+    more_columns="label",
+)
 async def btc_nvt(query: Query) -> Reading:
     inputs = await published(query, coinmetrics.MARKET_CAP["BTC"], blockchain.TRANSFERRED_USD)
     caps, moved = (each.rows for each in inputs)
@@ -214,6 +231,7 @@ _ADDRESSES = ("active_addresses", "active_addresses_sma_7d", "active_addresses_s
     script_columns=(*_ADDRESSES, "sma_7d_vs_30d_pct"),
     main_columns=_ADDRESSES[:1],
     integers=_ADDRESSES[:1],
+    more_columns="label",
 )
 async def btc_active_addresses(query: Query) -> Reading:
     (held,) = await published(query, blockchain.ADDRESSES)
@@ -229,7 +247,12 @@ async def btc_active_addresses(query: Query) -> Reading:
 _REVENUE = ("revenue_per_difficulty_usd", "revenue_per_difficulty_sma_30d_usd")
 
 
-@_days(contents="miner stress", route="/v1/btc/revenue-per-difficulty", script_columns=_REVENUE)
+@_days(
+    contents="miner stress",
+    route="/v1/btc/revenue-per-difficulty",
+    script_columns=_REVENUE,
+    more_columns="label",
+)
 async def btc_revenue_per_difficulty(query: Query) -> Reading:
     inputs = await published(query, blockchain.MINER_REVENUE_USD, blockchain.DIFFICULTY)
     days = same_days(revenue=inputs[0].rows, difficulty=inputs[1].rows)

@@ -34,6 +34,7 @@ async def earnings_date(parts: Parts, symbol: str) -> Series:
     example={"symbol": "AAPL"},
     script_columns=("days",),
     integers=("days",),
+    more_columns="earnings_date is_date_estimated",
 )
 async def days_to_earnings(query: Query) -> Reading:
     """A row for each day, by the date that was announced when the day began or was first read."""

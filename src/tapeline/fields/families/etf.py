@@ -51,6 +51,10 @@ def _check(asked: Asked) -> Iterable[Problem]:
     check=_check,
     script_columns=(*_TOTALS, "fund_count"),
     main_columns=_TOTALS,
+    more_columns=(
+        "shares_outstanding nav_per_share_usd ticker issuer is_holdings_estimated form "
+        "filed_date filing_url"
+    ),
 )
 async def etf_fundamentals(query: Query) -> Reading:
     """The current value is each fund's newest filing. A script reads their sums."""

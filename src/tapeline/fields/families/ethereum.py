@@ -60,7 +60,14 @@ async def _supply(query: Query) -> tuple[Series, list[Published]]:
 
 
 @_days(
-    contents="supply, burn", route="/v1/eth/supply", script_columns=_SUPPLY, main_columns=_SUPPLY
+    contents="supply, burn",
+    route="/v1/eth/supply",
+    script_columns=_SUPPLY,
+    main_columns=_SUPPLY,
+    more_columns=(
+        "execution_issuance_cumulative consensus_rewards_cumulative "
+        "burnt_fees_cumulative withdrawn_cumulative label"
+    ),
 )
 async def eth_supply(query: Query) -> Reading:
     setting = ethereum.ETHERSCAN.missing_setting(query.parts[Settings])
@@ -86,6 +93,7 @@ async def eth_supply(query: Query) -> Reading:
     route="/v1/eth/gas",
     script_columns=tuple(ethereum.GAS.typical),
     main_columns=("base_fee_gwei", "gas_used_ratio"),
+    more_columns="label sample_count",
 )
 async def eth_gas(query: Query) -> Reading:
     """The current value and a script get the readings; a count or a window gets each day's last."""
@@ -116,7 +124,12 @@ async def eth_staking(query: Query) -> Reading:
     return reading_of(query, newest(query, days), [held])
 
 
-@_days(contents="net issuance", route="/v1/eth/deflation", script_columns=_DEFLATION)
+@_days(
+    contents="net issuance",
+    route="/v1/eth/deflation",
+    script_columns=_DEFLATION,
+    more_columns="label",
+)
 async def eth_deflation(query: Query) -> Reading:
     days, inputs = await _supply(query)
     rows = shown(query, days, **{name: days[name] for name in _DEFLATION})
@@ -131,7 +144,7 @@ _DEFI = (
 )
 
 
-@_days(contents="TVL, DEX volume", route="/v1/eth/defi", script_columns=_DEFI)
+@_days(contents="TVL, DEX volume", route="/v1/eth/defi", script_columns=_DEFI, more_columns="label")
 async def eth_defi(query: Query) -> Reading:
     inputs = await published(
         query, defillama.ETH_LOCKED_USD, defillama.ETH_DEX_VOLUME_USD, coinmetrics.MARKET_CAP["ETH"]
@@ -155,7 +168,12 @@ async def eth_defi(query: Query) -> Reading:
 _MOMENTUM = ("base_fee_gwei", "gas_sma_7d_gwei", "gas_sma_30d_gwei", "sma_7d_vs_30d_pct")
 
 
-@_days(contents="base fee trend", route="/v1/eth/gas-momentum", script_columns=_MOMENTUM)
+@_days(
+    contents="base fee trend",
+    route="/v1/eth/gas-momentum",
+    script_columns=_MOMENTUM,
+    more_columns="gas_used_ratio label",
+)
 async def eth_gas_momentum(query: Query) -> Reading:
     (held,) = await published(query, ethereum.BASE_FEE_GWEI)
     days = held.rows
@@ -196,7 +214,12 @@ async def _mean_gas_used(query: Query, days: Series) -> Floats:
 _SQUEEZE = ("staking_ratio", "net_issuance_annualized_pct", "squeeze_index")
 
 
-@_days(contents="supply squeeze, 0-100", route="/v1/eth/squeeze", script_columns=_SQUEEZE)
+@_days(
+    contents="supply squeeze, 0-100",
+    route="/v1/eth/squeeze",
+    script_columns=_SQUEEZE,
+    more_columns="label",
+)
 async def eth_squeeze(query: Query) -> Reading:
     (supply, inputs), (staking, held) = await asyncio.gather(_supply(query), _staking(query))
     days = same_days(
@@ -216,7 +239,7 @@ async def eth_squeeze(query: Query) -> Reading:
 _CROSS = ("eth_price_usd", "btc_price_usd", "eth_price_btc", "change_7d_pct")
 
 
-@_days(contents="ETH/BTC", route="/v1/eth/price-btc", script_columns=_CROSS)
+@_days(contents="ETH/BTC", route="/v1/eth/price-btc", script_columns=_CROSS, more_columns="label")
 async def eth_price_btc(query: Query) -> Reading:
     async def closes(symbol: str) -> Reading:
         resolved = await query.parts[Symbols].resolve(symbol, query.account)

@@ -44,6 +44,7 @@ _PERIODS_A_YEAR = 1095
     script_columns=("rate_pct", "apr_pct"),
     main_columns=("rate_pct",),
     flows=("rate_pct",),
+    more_columns="period_end_at settled_at",
 )
 async def funding_rate(query: Query) -> Reading:
     lineup, rates, said = await _settled(query)
@@ -63,6 +64,7 @@ async def funding_rate(query: Query) -> Reading:
     plan_step=_HALF_PERIOD,
     script_columns=("rolling_24h_rate_pct", "apr_pct"),
     main_columns=("rolling_24h_rate_pct",),
+    more_columns="window_s window_start_at",
 )
 async def funding_cumulative(query: Query) -> Reading:
     periods = replace(
@@ -90,7 +92,7 @@ async def _settled(query: Query) -> tuple[Lineup, Floats, dict[str, str]]:
                 rows = rows.take((rows.available < gap_start) | (rows.time + 1 >= gap_end))
             return Held(rows, loaded.failure, loaded.holding.first_ms)
 
-        return await reach_back(query, _PERIOD.ms, load)
+        return await reach_back(query, _PERIOD.ms, load, market)
 
     # In steps of four hours, which every venue has, up to the end of the last period.
     halves = replace(
@@ -147,6 +149,7 @@ async def _weigh_by_volume(query: Query, lineup: Lineup) -> tuple[Lineup, dict[I
     contents="coming rate per 8 h, APR",
     route="/v1/funding/next",
     target="symbol",
+    more_columns="estimated_rate_pct apr_pct is_past",
 )
 async def funding_next(query: Query) -> Reading:
     if query.as_of_ms is not None:

@@ -55,6 +55,7 @@ _BUCKETS: dict[str, Any] = {
     ceiling=10_000,
     takes=("min_usd",),
     flows=("quantity", "value_usd"),
+    more_columns="price side",
 )
 async def liquidations_events(query: Query) -> Reading:
     count, least, at_ms = query.count or 1, query.options["min_usd"] or 0, query.at_ms
@@ -154,6 +155,7 @@ def _totals(lineup: Lineup, names: tuple[str, ...]) -> dict[str, Floats]:
     script_columns=_SIDES[::-1],
     main_columns=_SIDES,
     flows=_SIDES,
+    more_columns="coverage_ratio window_s window_start_at",
 )
 async def liquidations_cumulative(query: Query) -> Reading:
     if query.timeframe:
@@ -176,6 +178,7 @@ async def liquidations_cumulative(query: Query) -> Reading:
     script_columns=("big_small_ratio", *_SIZES),
     main_columns=("big_usd", "small_usd", "big_small_ratio"),
     flows=_SIZES,
+    more_columns="coverage_ratio",
 )
 async def liquidations_big_small_ratio(query: Query) -> Reading:
     wider = query

@@ -80,6 +80,7 @@ def _check_series(asked: Asked) -> Iterable[Problem]:
     check=_check_series,
     script_columns=("value",),
     main_columns=("value",),
+    more_columns="series name category frequency units revised_value",
 )
 async def macro(query: Query) -> Reading:
     ids = [query.name] if query.name else list(fred.SERIES)
@@ -152,6 +153,7 @@ _LIQUIDITY = ("net_liquidity_usd", "walcl_usd", "tga_usd", "rrp_usd")
     has_history=True,
     script_columns=_LIQUIDITY,
     main_columns=_LIQUIDITY[:1],
+    more_columns="walcl_date tga_date",
 )
 async def macro_net_liquidity(query: Query) -> Reading:
     inputs = await published(query, *map(fred.series, ("WALCL", "WTREGEN", "RRPONTSYD")))

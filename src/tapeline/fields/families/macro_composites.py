@@ -112,7 +112,11 @@ def _value_before(rows: Series, days: int) -> float:
     return float(rows["value"][place - 1]) if place else np.nan
 
 
-@_composite(contents="BTC vs dollar, stocks, gold, VIX", route="/v1/macro/correlations")
+@_composite(
+    contents="BTC vs dollar, stocks, gold, VIX",
+    route="/v1/macro/correlations",
+    more_columns="method correlations oldest_input_date",
+)
 async def macro_correlations(query: Query) -> Reading:
     others = ("dxy", "sp500", "gold", "vix")
     inputs = await _inputs(query, "btc", *others, needed="btc")
@@ -134,7 +138,11 @@ async def macro_correlations(query: Query) -> Reading:
     )
 
 
-@_composite(contents="liquidity score", route="/v1/macro/momentum")
+@_composite(
+    contents="liquidity score",
+    route="/v1/macro/momentum",
+    more_columns="scale 30d 90d oldest_input_date",
+)
 async def macro_momentum(query: Query) -> Reading:
     inputs = await _inputs(query, *_FULL_SCORE_PCT)
 
@@ -165,7 +173,14 @@ async def macro_momentum(query: Query) -> Reading:
     )
 
 
-@_composite(contents="risk-on score", route="/v1/macro/risk")
+@_composite(
+    contents="risk-on score",
+    route="/v1/macro/risk",
+    more_columns=(
+        "score risk_on_signal_count available_signal_count signal_count label signals "
+        "context oldest_input_date"
+    ),
+)
 async def macro_risk(query: Query) -> Reading:
     inputs = await _inputs(query, "vix", "dxy", "yield_curve", "sp500", "gold")
     rows = inputs.rows

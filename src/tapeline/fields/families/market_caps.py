@@ -38,6 +38,7 @@ async def global_market(query: Query) -> Reading:
     has_history=True,
     script_columns=(*_SUPPLIES, "market_cap_usd", "fdv_usd"),
     main_columns=("circulating_supply", "market_cap_usd"),
+    more_columns="price_usd priced_at coin_id name",
 )
 async def tokenomics(query: Query) -> Reading:
     instrument = query.symbol.instrument

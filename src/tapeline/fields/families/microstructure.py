@@ -69,6 +69,7 @@ def _sides(lineup: Lineup) -> dict[str, Floats]:
     script_columns=("net_volume", "buy_volume", "sell_volume"),
     main_columns=("buy_volume", "sell_volume", "net_volume"),
     flows=("buy_volume", "sell_volume", "net_volume"),
+    more_columns="cumulative_net_volume buy_sell_coverage_ratio cvd_series",
 )
 async def cvd(query: Query) -> Reading:
     (lineup, coverage), minutes = await asyncio.gather(
@@ -128,6 +129,7 @@ def _running_net(
     script_columns=("buy_ratio", "buy_volume", "sell_volume"),
     main_columns=("buy_volume", "sell_volume", "buy_ratio"),
     flows=("buy_volume", "sell_volume"),
+    more_columns="buy_sell_coverage_ratio",
 )
 async def buy_sell_ratio(query: Query) -> Reading:
     lineup, coverage = await _telling(query, query.options["market"], "buy_volume")
@@ -202,6 +204,7 @@ async def trades_kline_futures(query: Query) -> Reading:
     takes=("live",),
     script_columns=("max_spread_bps", "ref_price"),
     main_columns=("ref_price", "max_spread_bps"),
+    more_columns="high_price low_price weighting high_venue low_venue venues",
 )
 async def spread_interexchange(query: Query) -> Reading:
     query = replace(query, resolved=query.symbol._replace(is_bare=_is_everywhere(query)))

@@ -88,6 +88,7 @@ async def _buckets(query: Query) -> Lineup:
     script_columns=_CHANGE_COLUMNS,
     main_columns=_CHANGE_COLUMNS[:3],
     flows=("oi_change",),
+    more_columns="window_s window_start_at",
 )
 async def oi_change(query: Query) -> Reading:
     if query.timeframe is None:

@@ -117,7 +117,15 @@ def _of_expiry(rows: Series, expiry_ms: float | None) -> Series:
     return chosen
 
 
-@_of_asset(contents="OI, volume, IV, next expiry", route="/v1/options/summary")
+@_of_asset(
+    contents="OI, volume, IV, next expiry",
+    route="/v1/options/summary",
+    more_columns=(
+        "underlying_price_usd oi_total_usd oi_call_usd oi_put_usd volume_total_usd "
+        "volume_call_usd volume_put_usd put_call_ratio iv_atm_30d_pct skew_25d_30d_pp "
+        "coverage put_call_label nearest_expiry"
+    ),
+)
 async def options_summary(query: Query) -> Reading:
     def write(chain: Chain, reading: Reading) -> None:
         names = ("underlying_price_usd", *_OI_USD, *_VOLUME_USD, "put_call_ratio", *_IV, _COVERAGE)
@@ -140,6 +148,7 @@ async def options_summary(query: Query) -> Reading:
     route="/v1/options/oi",
     script_columns=(*_OI_USD, "oi_call", "oi_put"),
     main_columns=_OI_USD,
+    more_columns="coverage sample_count",
 )
 async def options_oi(query: Query) -> Reading:
     return await _buckets(query, *_OI_USD, "oi_call", "oi_put", _COVERAGE)
@@ -151,6 +160,7 @@ async def options_oi(query: Query) -> Reading:
     script_columns=_OI_CHANGES,
     main_columns=_OI_CHANGES,
     flows=_OI_CHANGES,
+    more_columns="sample_count",
 )
 async def options_oi_change(query: Query) -> Reading:
     step_ms = query.interval.ms
@@ -170,7 +180,10 @@ async def options_oi_change(query: Query) -> Reading:
 
 
 @_of_asset(
-    contents="OI by expiry and strike", route="/v1/options/oi/distribution", takes=("expiry",)
+    contents="OI by expiry and strike",
+    route="/v1/options/oi/distribution",
+    takes=("expiry",),
+    more_columns="strike_usd oi_call_usd oi_put_usd expiry_at",
 )
 async def options_oi_distribution(query: Query) -> Reading:
     def write(chain: Chain, reading: Reading) -> None:
@@ -195,6 +208,7 @@ async def options_oi_distribution(query: Query) -> Reading:
     route="/v1/options/volume",
     script_columns=_VOLUME_USD,
     main_columns=_VOLUME_USD,
+    more_columns="coverage sample_count",
 )
 async def options_volume(query: Query) -> Reading:
     return await _buckets(query, *_VOLUME_USD, _COVERAGE)
@@ -205,6 +219,7 @@ async def options_volume(query: Query) -> Reading:
     route="/v1/options/put-call-ratio",
     script_columns=("put_call_ratio",),
     main_columns=("put_call_ratio",),
+    more_columns="sample_count put_call_label",
 )
 async def options_put_call_ratio(query: Query) -> Reading:
     reading = await _buckets(query, "put_call_ratio")
@@ -213,7 +228,11 @@ async def options_put_call_ratio(query: Query) -> Reading:
 
 
 @_bucketed(
-    contents="30d ATM IV, skew", route="/v1/options/iv", script_columns=_IV, main_columns=_IV
+    contents="30d ATM IV, skew",
+    route="/v1/options/iv",
+    script_columns=_IV,
+    main_columns=_IV,
+    more_columns="sample_count",
 )
 async def options_iv(query: Query) -> Reading:
     return await _buckets(query, *_IV)
@@ -280,6 +299,7 @@ def _check_max_pain(asked: Asked) -> Iterable[Problem]:
     history_example={"expiry": "2026-12-25"},
     script_columns=("max_pain_strike_usd",),
     main_columns=_MAX_PAIN[1:],
+    more_columns="time_to_expiry_s expiry_at",
 )
 async def options_max_pain(query: Query) -> Reading:
     """A script reads that of the nearest expiry."""
@@ -308,7 +328,11 @@ async def options_max_pain(query: Query) -> Reading:
     return recorded_reading(query, found, deribit.DERIBIT, written(rows, Reading(rows, {})))
 
 
-@_of_asset(contents="OI-weighted greeks", route="/v1/options/greeks")
+@_of_asset(
+    contents="OI-weighted greeks",
+    route="/v1/options/greeks",
+    more_columns="delta gamma theta vega coverage",
+)
 async def options_greeks(query: Query) -> Reading:
     def write(chain: Chain, reading: Reading) -> None:
         reading.series = with_columns(chain.totals, _figures(chain.totals, *_GREEKS, _COVERAGE))
@@ -320,6 +344,10 @@ async def options_greeks(query: Query) -> Reading:
     contents="quotes, IV, greeks; term structure, skew",
     route="/v1/options/chain",
     takes=("expiry",),
+    more_columns=(
+        "underlying_price_usd time_to_expiry_s forward_usd iv_atm_pct iv_25d_call_pct "
+        "iv_25d_put_pct skew_25d_pp expiry_at term_structure options"
+    ),
 )
 async def options_chain(query: Query) -> Reading:
     def write(chain: Chain, reading: Reading) -> None:

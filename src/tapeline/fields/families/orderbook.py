@@ -52,6 +52,7 @@ async def book_depth(parts: Parts, target: str) -> Series:
     timeframes=STEPS,
     takes=("market",),
     script_columns=tuple(_SCRIPT_BANDS),
+    more_columns="sample_count ranges",
 )
 async def orderbook(query: Query) -> Reading:
     async def buckets(market: Instrument) -> Held:

@@ -39,6 +39,7 @@ _VOLUMES = tuple(
     flows=_VOLUMES,
     closes_with_bar=True,
     script_columns=(*PRICE_COLUMNS, *_VOLUMES),
+    more_columns="is_volume_estimated buy_ratio",
 )
 async def klines(query: Query) -> Reading:
     resolved, own = query.symbol, query.symbol.instrument
@@ -88,6 +89,7 @@ async def klines(query: Query) -> Reading:
     contents="last price, % change 1m-1w",
     route="/v1/price/change",
     target="symbol",
+    more_columns="price changes_pct",
 )
 async def price_change(query: Query) -> Reading:
     reader, instrument = query.parts[BarReader], query.symbol.instrument

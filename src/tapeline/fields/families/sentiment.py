@@ -38,19 +38,31 @@ def _with_moods(reading: Reading) -> Reading:
     return reading
 
 
-@_index(contents="alternative.me, 0-100", route="/v1/fear-greed", integers=("value",))
+@_index(
+    contents="alternative.me, 0-100",
+    route="/v1/fear-greed",
+    integers=("value",),
+    more_columns="label",
+)
 async def fear_greed(query: Query) -> Reading:
     (days,) = await published(query, alternative.FEAR_GREED)
     return _with_moods(reading_of(query, newest(query, days.rows), [days]))
 
 
-@_index(contents="CMC's, 0-100", route="/v1/fear-greed/cmc", integers=("value",))
+@_index(
+    contents="CMC's, 0-100", route="/v1/fear-greed/cmc", integers=("value",), more_columns="label"
+)
 async def fear_greed_cmc(query: Query) -> Reading:
     gauge, days = coinmarketcap.FEAR_GREED_NOW, coinmarketcap.FEAR_GREED
     return _with_moods(await now_or_daily(query, gauge, days))
 
 
-@_index(contents="0-100", route="/v1/altcoin-season", integers=("value", "year_low", "year_high"))
+@_index(
+    contents="0-100",
+    route="/v1/altcoin-season",
+    integers=("value", "year_low", "year_high"),
+    more_columns="altcoin_market_cap_usd label",
+)
 async def altcoin_season(query: Query) -> Reading:
     def with_year(rows: Series) -> Series:
         """The extremes of a year are known once a year is held."""
@@ -76,11 +88,21 @@ async def _market_index(query: Query, name: str) -> Reading:
     return await now_or_daily(query, *coinmarketcap.INDICES[name], with_change)
 
 
-@_index(contents="index", route="/v1/cmc20", script_columns=("value", "change_24h_pct"))
+@_index(
+    contents="index",
+    route="/v1/cmc20",
+    script_columns=("value", "change_24h_pct"),
+    more_columns="constituents",
+)
 async def cmc20(query: Query) -> Reading:
     return await _market_index(query, "cmc20")
 
 
-@_index(contents="index", route="/v1/cmc100", script_columns=("value", "change_24h_pct"))
+@_index(
+    contents="index",
+    route="/v1/cmc100",
+    script_columns=("value", "change_24h_pct"),
+    more_columns="constituents",
+)
 async def cmc100(query: Query) -> Reading:
     return await _market_index(query, "cmc100")

@@ -69,18 +69,29 @@ async def _latest(query: Query, market: Market) -> Reading:
         tapes = reaching
 
 
-@declare(**_TRADES, contents="spot trades, taker side", route="/v1/trades/spot")
+@declare(
+    **_TRADES,
+    contents="spot trades, taker side",
+    route="/v1/trades/spot",
+    more_columns="price side id",
+)
 async def trades_spot(query: Query) -> Reading:
     return await _latest(query, "spot")
 
 
-@declare(**_TRADES, contents="perpetual trades", route="/v1/trades/futures")
+@declare(
+    **_TRADES, contents="perpetual trades", route="/v1/trades/futures", more_columns="price side id"
+)
 async def trades_futures(query: Query) -> Reading:
     return await _latest(query, "futures")
 
 
 @declare(
-    **_TRADES, contents="perp trades over min_usd", route="/v1/trades/large", takes=("min_usd",)
+    **_TRADES,
+    contents="perp trades over min_usd",
+    route="/v1/trades/large",
+    takes=("min_usd",),
+    more_columns="price side id",
 )
 async def trades_large(query: Query) -> Reading:
     least = LARGE_USD if query.options["min_usd"] is None else query.options["min_usd"]
@@ -102,6 +113,7 @@ async def trades_large(query: Query) -> Reading:
     counts="seconds",
     main_columns=("trade_count", "volume", "net_volume"),
     flows=TRADE_FLOWS,
+    more_columns="avg_trade_size trade_rate",
 )
 async def trades_kline_futures_seconds(query: Query) -> Reading:
     # A reply may be a second old, so the second before this one may not be whole in it.

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tapeline.core.errors import TapelineError
+from tapeline.core.errors import TapelineError, UpstreamError
 from tapeline.core.instrument import Instrument
+from tapeline.core.interval import DAY
 from tapeline.core.ranges import Ranges
 from tapeline.core.series import Floats, Series, Times
 from tapeline.core.times import MINUTE_MS, iso
 from tapeline.fields.buckets import closed_span
 from tapeline.fields.field import Query, Reading, Unavailable, why_empty
 from tapeline.market import names
+from tapeline.market.bars import BarReader
 from tapeline.market.flow import FIRST_PERPETUAL_MS, PUBLISHED_WITHIN_MS
 from tapeline.market.venues import Answers, Market, Venues
 
@@ -151,9 +153,15 @@ def first_failure(failures: Iterable[TapelineError | None]) -> TapelineError | N
 
 
 async def reach_back(
-    query: Query, step_ms: int, load: Callable[[int, int], Awaitable[Held]]
+    query: Query,
+    step_ms: int,
+    load: Callable[[int, int], Awaitable[Held]],
+    served_by: Instrument | None = None,
 ) -> Held:
-    """The query's closed buckets and one more, from `load(start_ms, end_ms)`, past any holes."""
+    """The query's closed buckets and one more, from `load(start_ms, end_ms)`, past any holes.
+
+    Where `served_by`'s venue has no rows, a history goes on back for as long as the market traded.
+    """
     count = None if query.count is None else query.count + 1
     start_ms, end_ms = closed_span(replace(query, count=count), step_ms)
     oldest_ms, found = max(query.start_ms, FIRST_PERPETUAL_MS), 0
@@ -162,9 +170,21 @@ async def reach_back(
         rows = held.rows.between(query.start_ms, end_ms).known_at(query.at_ms)
         has_grown, found = len(rows) > found and not held.failure, len(rows)
         has_older = has_grown or (held.first_ms is not None and held.first_ms < start_ms - step_ms)
-        if query.count is None or found >= query.count or not has_older or start_ms <= oldest_ms:
+        is_all = query.count is None or found >= query.count or start_ms <= oldest_ms
+        if not (is_all or has_older or held.failure) and served_by and query.mode == "history":
+            try:
+                has_older = await _traded(query, served_by, oldest_ms, start_ms)
+            except UpstreamError as error:
+                held = held._replace(failure=error)
+        if is_all or not has_older:
             return held._replace(rows=rows)
         start_ms -= max(end_ms - start_ms, step_ms)
+
+
+async def _traded(query: Query, market: Instrument, start_ms: int, end_ms: int) -> bool:
+    reader = query.parts[BarReader]
+    days = await reader.read(market, DAY, start_ms=start_ms - start_ms % DAY.ms, end_ms=end_ms)
+    return len(days.series) > 0
 
 
 def line_up(

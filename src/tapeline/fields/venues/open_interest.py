@@ -68,7 +68,7 @@ async def market_states(query: Query, state: State, market: Instrument) -> Held:
     load = served
     if state == "open_interest":
         load = both if reader.flow(market).open_interest(market, interval) else recorded
-    return await reach_back(query, interval.ms, load)
+    return await reach_back(query, interval.ms, load, None if load is recorded else market)
 
 
 def _at_bucket_ends(readings: Series, interval: Interval) -> Series:

@@ -145,7 +145,7 @@ async def remove_file(call: Call, args: OneFile) -> dict[str, Any]:
 def _gaps(bars: Series, interval: Interval, calendar: Calendar) -> dict[str, Any]:
     """Where the calendar has a bar that the file lacks."""
     apart = np.flatnonzero(np.diff(bars.time) > interval.ms)
-    due = calendar.next_bar_times(calendar.bar_closes(bars.time[apart], interval), interval)
+    due = calendar.next_due_times(calendar.bar_closes(bars.time[apart], interval), interval)
     rows = apart[due < bars.time[apart + 1]]
     longest = rows[np.argsort(bars.time[rows] - bars.time[rows + 1], kind="stable")[:3]]
     spans = [{"after": iso(bars.time[row]), "next": iso(bars.time[row + 1])} for row in longest]
