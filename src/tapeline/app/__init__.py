@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from tapeline.core.clock import Clock
-from tapeline.core.parts import Builders, Job, Parts, modules_of
+from tapeline.core.parts import Builder, Job, Parts, modules_of, modules_to_search
 from tapeline.core.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -14,10 +14,18 @@ _RESTART_S = 1
 
 
 def build(settings: Settings, clock: Clock | None = None) -> Parts:
-    builders: Builders = {Settings: lambda _: settings, Clock: lambda _: clock or Clock()}
-    for module in modules_of(__name__):
-        builders = {**builders, **module.BUILDERS}
-    return Parts(builders)
+    builders: dict[type, Builder] = {
+        Settings: lambda _: settings,
+        Clock: lambda _: clock or Clock(),
+    }
+
+    def builder_of(kind: type) -> Builder:
+        modules = modules_to_search(__name__, f" {kind.__name__}: ")
+        while kind not in builders and (module := next(modules, None)):
+            builders.update(module.BUILDERS)
+        return builders[kind]
+
+    return Parts(builder_of)
 
 
 @asynccontextmanager

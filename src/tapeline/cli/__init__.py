@@ -1,5 +1,6 @@
 """Commands for people. Each module in `commands/` has `register(app)`, and imports little."""
 
+import gc
 import os
 import sys
 
@@ -11,6 +12,9 @@ from tapeline.core.parts import modules_of
 
 
 def main() -> None:
+    # A fifth of a start went on searching new modules for garbage, and on threads for matrices.
+    gc.set_threshold(20_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app = App("tapeline", "A self-hosted market server for AI agents.", version=__version__)
     for module in modules_of(f"{__name__}.commands"):
         module.register(app)
@@ -23,3 +27,5 @@ def main() -> None:
         sys.exit(error.exit_code)
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        gc.freeze()  # Spares the interpreter one more search as it exits.

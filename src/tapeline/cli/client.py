@@ -14,7 +14,7 @@ from tapeline.core.parts import Parts
 from tapeline.core.settings import Settings
 from tapeline.core.table import encode
 from tapeline.operations.dispatch import perform
-from tapeline.operations.registry import Call, Picture, operations
+from tapeline.operations.registry import Call, Picture, operation_named
 from tapeline.operations.tools import Tools, find_tool
 
 T = TypeVar("T")
@@ -22,7 +22,8 @@ T = TypeVar("T")
 
 def call_operation(settings: Settings, name: str, arguments: Mapping[str, Any]) -> Any:
     """The operation's whole result: plain JSON values, text, or a Picture."""
-    operation = operations()[name]
+    operation = operation_named(name)
+    assert operation, name
     if settings.url:
         return remote.call_route(settings, operation, arguments)
     result = locally(

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
 
 from tapeline.core.caller import Caller, Scope
 from tapeline.core.clock import Clock
-from tapeline.core.parts import Parts, modules_of
+from tapeline.core.parts import Parts, modules_of, modules_to_search
 from tapeline.operations.arguments import Arguments
 
 Toolset = Literal["data", "charts", "research", "alerts", "paper"]
@@ -113,6 +113,7 @@ class Operation:
         return self.route.split()[1]
 
 
+_CATALOGUE = "tapeline.operations.catalogue"
 _OPERATIONS: dict[str, Operation] = {}
 
 
@@ -135,5 +136,13 @@ def operation(**declaration: Any) -> Callable[[F], F]:
 
 @cache
 def operations() -> Mapping[str, Operation]:
-    modules_of("tapeline.operations.catalogue")
+    modules_of(_CATALOGUE)
     return _OPERATIONS
+
+
+def operation_named(name: str) -> Operation | None:
+    """Like `operations().get`, without importing all the others."""
+    modules = modules_to_search(_CATALOGUE, f"async def {name}(")
+    while name not in _OPERATIONS and next(modules, None):
+        pass
+    return _OPERATIONS.get(name)

@@ -16,7 +16,14 @@ from tapeline.core.table import encode
 from tapeline.core.times import MINUTE_MS
 from tapeline.operations.dispatch import MAX_WAIT_S, admit, perform
 from tapeline.operations.fitting import MAX_TEXT_BYTES, fit_json, fit_text
-from tapeline.operations.registry import TOOLSETS, Call, Operation, Picture, operations
+from tapeline.operations.registry import (
+    TOOLSETS,
+    Call,
+    Operation,
+    Picture,
+    operation_named,
+    operations,
+)
 from tapeline.operations.schemas import input_schema
 from tapeline.store.database import Database
 from tapeline.store.series import REWRITES
@@ -43,7 +50,7 @@ def parse_toolsets(text: str | None) -> frozenset[str]:
 
 
 def find_tool(name: str) -> Operation:
-    found = operations().get(name)
+    found = operation_named(name)
     if found is None or found.toolset is None:
         tools = [each.name for each in operations().values() if each.toolset]
         raise TapelineError("not_found", f"Unknown tool {quoted(name)}.{did_you_mean(name, tools)}")
@@ -51,10 +58,12 @@ def find_tool(name: str) -> Operation:
 
 
 def listed_tools(caller: Caller, toolsets: Collection[str]) -> list[dict[str, Any]]:
+    # By module, since they are declared in the order in which they were first needed.
+    every = sorted(operations().values(), key=lambda each: each.function.__module__)
     return [
         _definition(each)
         for toolset in TOOLSETS
-        for each in operations().values()
+        for each in every
         if each.toolset == toolset and toolset in toolsets and each.scopes <= caller.scopes
     ]
 
