@@ -132,3 +132,11 @@ def test_every_colour_stands_out_from_the_background(name):
     for role in (*CYCLE, "up", "down"):
         low, high = sorted(_TO_XYZ[1] @ linear(theme(x)) + 0.05 for x in (role, "background"))
         assert high / low >= 3, role
+
+
+def test_a_guide_is_painted_in_dashes_on_its_own_row():
+    scene = chart_of(BARS, "rsi", count=1).scene(Look())
+    pixels, guide = decoded(to_png(scene)), shapes(scene, "guide")[0]
+    row = int(guide.y[0])
+    is_inked = (pixels[row - 1 : row + 2, :900] == rgb(guide.color)).all(axis=2)
+    assert list(is_inked[1]) == ([True] * 5 + [False] * 4) * 100 and not is_inked[::2].any()

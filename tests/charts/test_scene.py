@@ -228,7 +228,7 @@ def test_closed_hours_take_no_room_and_times_are_the_markets_own():
 def test_every_indicator_is_drawn_tidily(name):
     scene = chart_of(BARS.last(900), name).scene(Look(1000, 600))
     assert_tidy(scene)
-    drawn = ("curve", "columns", "marks", "profile", "level")
+    drawn = ("curve", "columns", "marks", "profile", "level", "links")
     assert name == "hvn_lvn" or any(shapes(scene, role) for role in drawn)
 
 

@@ -77,3 +77,9 @@ def test_macro_series_and_sentiment_are_panes(demo, scenes):
 )
 def test_a_wrong_field_is_refused(demo, field, said):
     assert said in demo.refusal("generate_chart", fields=[field])
+
+
+def test_a_guessed_release_time_is_not_called_an_estimated_value(server, exchange, scenes):
+    world.fill(exchange, [SPOT[0]])
+    server.result("generate_chart", **ASKED, fields=["fear_greed"])
+    assert words(scenes[0], "legend")[1] == "(release times estimated)"

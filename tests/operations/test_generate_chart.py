@@ -279,3 +279,17 @@ def test_the_command_needs_no_server(tmp_path):
     tapeline("chart", "--demo", *flags)
     said = " ".join(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
     assert "SIMULATED DATA" in said and "five: " in said and "Stop 60,000" in said
+
+
+@pytest.mark.parametrize(
+    ("plotted", "on_prices"),
+    [
+        ("anchored_vwap(crossover(close, sma(close, 50)))", True),
+        ("value_when(rsi(close, 14) > 60, close)", True),
+        ("value_when(close > open, rsi(close, 14))", False),
+        ("sarext()", False),
+    ],
+)
+def test_a_plot_is_on_the_prices_only_if_its_values_are_prices(demo, plotted, on_prices):
+    answer = demo.call("generate_chart", script=f"plot({plotted})", format="summary")
+    assert [one["is_overlay"] for one in answer["indicators"].values()] == [on_prices]

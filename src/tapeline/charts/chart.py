@@ -10,12 +10,13 @@ import numpy as np
 from tapeline.charts import lettering
 from tapeline.charts.layer import Layer, PriceLevel
 from tapeline.charts.legend import Entry, Legend, Word
-from tapeline.charts.panes import Pane, own_pane, price_pane
-from tapeline.charts.plot import VOLUME_SHARE, Plot
-from tapeline.charts.scales import Format, Scale, compact, percent, price_format, tick_format
+from tapeline.charts.panes import Pane, off_scale, own_pane, price_pane
+from tapeline.charts.plot import VOLUME_SHARE, Plot, marker_room
+from tapeline.charts.scales import Format, Scale, compact, percent, price_format
 from tapeline.charts.scene import Rect, Scene, Shape, Text, boxes
 from tapeline.charts.theme import THEMES
 from tapeline.charts.time_axis import Slots, date_text, time_ticks
+from tapeline.charts.value_axis import pane_ticks, price_ticks, value_axis
 from tapeline.core.calendar import ALWAYS_OPEN, Calendar
 from tapeline.core.errors import TapelineError
 from tapeline.core.interval import Interval
@@ -54,8 +55,9 @@ class Chart:
         check_pane_count(len(below))
         if self.log and np.fmin.reduce(self.bars["low"]) <= 0:
             raise TapelineError("invalid_parameter", "log: a log scale needs prices above zero.")
-        write = price_format(np.concatenate([self.bars[x][-50:] for x in PRICE_COLUMNS]))
         overlays = [layer for layer in self.layers if layer.overlay]
+        given = [level.price for layer in overlays if layer.in_view for level in layer.levels]
+        write = price_format(np.concatenate([given, *(self.bars[x][-50:] for x in PRICE_COLUMNS)]))
         panes = [price_pane(self.bars, overlays, write, self.log)]
         panes += [own_pane(layer, len(self.bars)) for layer in below]
         for font in range(look.font, _SMALLEST_FONT - 1, -1):
@@ -107,7 +109,9 @@ class _Layout:
         floor = look.height - round(1.8 * font)
         spare = floor - margin - header.height - sum(legend.height for legend in legends)
         weights = [panes[0].weight + 0.2 * (len(panes) - 1), *(pane.weight for pane in panes[1:])]
-        if spare * min(weights) / sum(weights) < 3 * font:
+        # Text gives up a quarter of its size before a pane gets low, and the rest only if it must.
+        lowest = 5 * font if font > max(11, 0.75 * look.font) else 3 * font
+        if spare * min(weights) / sum(weights) < lowest:
             return None
 
         spans, top = [], margin + header.height
@@ -116,7 +120,10 @@ class _Layout:
             spans.append((top, min(floor, top + round(spare * weight / sum(weights)))))
             top = spans[-1][1]
         scales = [self._scale(pane, *span) for pane, span in zip(panes, spans, strict=True)]
-        ticks = [self._ticks(pane, scale) for pane, scale in zip(panes, scales, strict=True)]
+        ticks = [
+            self._ticks(pane, scale, *span)
+            for pane, scale, span in zip(panes, scales, spans, strict=True)
+        ]
         labels = (label for each in ticks for label in each.values())
         right = min(right, look.width - max(map(self._tag_width, labels), default=0))
         if right < look.width / 2:
@@ -136,8 +143,9 @@ class _Layout:
             plot = Plot(Rect(0, top, right, bottom), slots, scale, self._theme, font)
             is_prices = pane is panes[0]
             frame += legend.shapes("legend", margin, top - legend.height, self._theme)
-            frame += self._value_axis(plot, values, tags if is_prices else [])
-            frame.append(boxes("border", (0, bottom, look.width, bottom), self._theme("border")))
+            frame += value_axis(plot, values, tags if is_prices else [], margin, look.width)
+            edges = 0, bottom, look.width, bottom + plot.hairline
+            frame.append(boxes("border", edges, self._theme("border")))
             shapes = scene.group(plot.rect)
             shapes += plot.grid(grid_x, scale(np.array([*values], float)))
             shapes += self._contents(plot, pane, tags[0] if is_prices else None)
@@ -149,12 +157,17 @@ class _Layout:
             yield from plot.volume(bars)
         for layer in pane.layers:
             yield from plot.behind(layer)
+        # Lines would hide candles as thin as they are.
+        lines = [shape for layer in pane.layers for shape in plot.lines(layer)]
+        is_thin = plot.x.merged > 1
+        yield from lines * is_thin
         if last:
             yield plot.rule("last price", last.price, self._theme.faded(last.color or "", 0.7))
             others = (layer.candles for layer in pane.layers if layer.candles)
             yield from plot.candles(next(others, bars))
+        yield from lines * (not is_thin)
         for layer in pane.layers:
-            yield from plot.in_front(layer)
+            yield from plot.markers(layer)
 
     def _slots(self, right: int) -> Slots:
         return Slots.within(
@@ -164,22 +177,21 @@ class _Layout:
     def _scale(self, pane: Pane, top: int, bottom: int) -> Scale:
         if pane is not self._panes[0]:
             return Scale.around(pane.low, pane.high, top + self._margin, bottom - self._margin)
-        below = VOLUME_SHARE * 0.7 * (bottom - top) * (self._chart.bars["volume"] > 0).any()
-        span = top + self._font, bottom - max(below, self._font)
-        return Scale.around(pane.low, pane.high, *span, self._chart.log)
+        font, height = self._font, bottom - top
+        above, below = (
+            max(font, min(font * each, height / 4)) for each in marker_room(pane.layers)
+        )
+        if (self._chart.bars["volume"] > 0).any():
+            # A wick that touched its column of volume would seem to go on down.
+            below = max(below, VOLUME_SHARE * height + font / 3)
+        return Scale.around(pane.low, pane.high, top + above, bottom - below, self._chart.log)
 
-    def _ticks(self, pane: Pane, scale: Scale) -> dict[float, str]:
-        is_prices = pane is self._panes[0]
+    def _ticks(self, pane: Pane, scale: Scale, top: int, bottom: int) -> dict[float, str]:
         if not pane.low <= pane.high:
             return {}
-        values = scale.ticks((2.4 if is_prices else 1.5) * self._font)
-        if not is_prices and pane.layers[0].y_range and pane.layers[0].guides:
-            values = []
-            for guide in sorted(pane.layers[0].guides, key=abs, reverse=True):
-                if all(abs(scale(guide) - scale(other)) > 1.1 * self._font for other in values):
-                    values.append(guide)
-        write = tick_format(values, shorten=not is_prices)
-        return {value: write(value) for value in values}
+        if pane is self._panes[0]:
+            return price_ticks(scale, top, bottom, self._font)
+        return pane_ticks(pane, scale, top, bottom, self._font)
 
     def _header(self, merged: int) -> list[Entry]:
         chart, write = self._chart, self._write
@@ -210,40 +222,17 @@ class _Layout:
         bars, font = self._chart.bars, self._font
         close = float(bars["close"][-1])
         tags = [PriceLevel(close, self._write(close), "down" if close < bars["open"][-1] else "up")]
-        for level in (level for layer in self._panes[0].layers for level in layer.levels):
-            name = lettering.fitted(level.label, 6 * font, font)
-            tags.append(level._replace(label=f"{name} {self._write(level.price)}".strip()))
+        pane, room = self._panes[0], min(9 * font, self._look.width / 6)
+        # Where not all fit, those that the caller gave are kept.
+        for layer in sorted(pane.layers, key=lambda one: not one.in_view):
+            for level in layer.levels:
+                name, price = lettering.fitted(level.label, room, font), self._write(level.price)
+                arrow = off_scale(level.price, pane.low, pane.high)
+                tags.append(level._replace(label=f"{name} {price}{arrow}".strip()))
         return tags
 
     def _tag_width(self, label: str) -> int:
         return lettering.width(label, self._font) + 2 * self._margin
-
-    def _value_axis(
-        self, plot: Plot, ticks: dict[float, str], tags: list[PriceLevel]
-    ) -> Iterator[Shape]:
-        font, theme, (_, top, left, bottom) = self._font, self._theme, plot.rect
-        half = round(0.66 * font)
-        taken: list[int] = []
-
-        def is_free(y: float) -> bool:
-            return top + half <= y <= bottom - half and all(abs(y - x) > 2 * half for x in taken)
-
-        yield boxes("border", (left, top, left + 1, bottom), theme("border"))
-        for tag in tags:
-            at = plot.y(tag.price)
-            # A tag steps aside for another, but not so far as to seem to be at another price.
-            ways = (-1, 1) if tag.price > tags[0].price else (1, -1)
-            places = (round(at) + way * n for n in range(2 * half + 2) for way in ways)
-            y = next(filter(is_free, places), None) if top <= at <= bottom else None
-            if y is not None:
-                taken.append(y)
-                edges = left, y - half, self._look.width, y + half
-                yield boxes("tag", edges, theme(tag.color or "neutral"))
-                yield Text("tag", left + self._margin, y, tag.label, font, theme("background"))
-        for value, label in ticks.items():
-            y = round(plot.y(value))
-            if all(abs(y - other) >= 2 * half for other in taken):
-                yield Text("tick", left + self._margin, y, label, font, theme("neutral"))
 
     def _time_axis(self, shapes: list[Shape], slots: Slots, floor: int) -> Floats:
         font, theme = self._font, self._theme

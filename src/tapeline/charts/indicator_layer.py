@@ -16,33 +16,14 @@ from tapeline.charts.layer import (
     Shape,
     marks_where,
 )
+from tapeline.charts.titles import title_of
 from tapeline.core.series import PRICE_COLUMNS, Floats, Series
 from tapeline.core.table import rounded
 from tapeline.indicators import Frame
 from tapeline.indicators.chart_names import Chosen
-from tapeline.indicators.drawing import Divergence, Dots, Drawing, Figure, Height
+from tapeline.indicators.drawing import Divergence, Dots, Figure, Height, Line
 
-_TITLES = {
-    "bbands": "BB",
-    "ema_stack": "EMA",
-    "histvol": "HV",
-    "williams_r": "Williams %R",
-    "stoch_rsi": "Stoch RSI",
-    "sqzmom": "Squeeze",
-    "rsi_mfi_stoch": "RSI MFI Stoch",
-    "wavetrend": "WaveTrend",
-    "heikin_ashi": "Heikin-Ashi",
-    "vwap_bands": "VWAP Bands",
-    "session_vp": "Session Profile",
-    "naked_poc": "Naked POC",
-    "hvn_lvn": "Volume Nodes",
-    "funding": "Funding, % per 8h",
-    "oi": "Open Interest",
-    "long_short": "Long/Short",
-    "fear_greed": "Fear & Greed",
-}
 _ON_PRICES: dict[str, tuple[Shape, int]] = {"up": ("up", -1), "down": ("down", 1)}
-_LONGEST_ACRONYM = 5
 _SESSION_OPACITY = 0.3
 
 
@@ -63,13 +44,21 @@ def indicator_layer(
             values = np.concatenate(moved)[max(-shift, 0) :][: len(values) + count // 2]
         return values[first_row:]
 
+    def curve(line: Line) -> Curve:
+        values, rising = drawn(line.output, line.shift), drawn("up") if line.by_trend else None
+        if line.signed:
+            values, rising = np.abs(values), np.heaviside(values, 1)
+        return Curve(line.label, values, line.color, line.style, rising, line.shift < 0)
+
     def marks(dots: Dots) -> Marks:
         found = marks_where(dots.signal, drawn(dots.signal), drawn(dots.at), dots.color)
         found = found._replace(size=dots.size, decorative=dots.decorative, ago=dots.ago)
         if not drawing.overlay:
             return found
         shape, side = _ON_PRICES.get(dots.color, ("diamond", -1))
-        return found._replace(shape=shape, side=side, in_legend=not drawing.lines)
+        is_alone = not (drawing.lines or drawing.candles)
+        in_legend = is_alone and len(found.rows) > 0
+        return found._replace(shape=shape, side=side, in_legend=in_legend, stacks=is_alone)
 
     def links(one: Divergence) -> list[Link]:
         rows = np.flatnonzero(drawn(one.signal) == 1)
@@ -81,19 +70,9 @@ def indicator_layer(
         ]
 
     layer = Layer(
-        _label(chosen, drawing),
+        title_of(chosen, drawing),
         drawing.overlay and "volume" not in (chosen.source or ""),
-        curves=[
-            Curve(
-                line.label,
-                drawn(line.output, line.shift),
-                line.color,
-                line.style,
-                drawn("up") if line.by_trend else None,
-                hindsight=line.shift < 0,
-            )
-            for line in drawing.lines
-        ],
+        curves=list(map(curve, drawing.lines)),
         bands=[
             Band(
                 drawn(fill.first, fill.shift),
@@ -101,10 +80,11 @@ def indicator_layer(
                 fill.color,
                 fill.color_below,
                 fill.opacity,
+                fill.label,
             )
             for fill in drawing.fills
         ],
-        columns=[Columns(one.label, drawn(one.output)) for one in drawing.histograms],
+        columns=[Columns(one.label, drawn(one.output), one.coloring) for one in drawing.histograms],
         marks=list(map(marks, drawing.dots)),
         links=[link for one in drawing.divergences for link in links(one)],
         guides=drawing.levels,
@@ -116,8 +96,35 @@ def indicator_layer(
     if drawing.candles:
         shown = frame.bars.last(count)
         layer.candles = Series(shown.time, shown.available, {x: drawn(x) for x in PRICE_COLUMNS})
+    if any(line.style == "legs" for line in drawing.lines):
+        layer.trails = _legs(results, first_row)
     _add_figure(layer, chosen, chosen.setup.figure(frame), first_row)
+    layer.note = _note(layer, chosen, frame.bars.last(count))
     return layer
+
+
+def _note(layer: Layer, chosen: Chosen, shown: Series) -> str:
+    """Why there is nothing to see, or that what is seen was not known at the time."""
+    if "volume" in chosen.setup.indicator.columns and not (shown["volume"] > 0).any():
+        return "no volume"
+    alone = [marks for marks in layer.marks if marks.stacks]
+    if alone and not any(len(marks.rows) for marks in alone):
+        return "none found"
+    if ago := max((marks.ago for marks in alone), default=0):
+        return f"known {ago} bar{'s' * (ago > 1)} later"
+    return ""
+
+
+def _legs(results: Mapping[str, Floats], first_row: int) -> list[Link]:
+    """The last is dashed, since its end can still move."""
+    trend, ago = results["trend"], results["bars_ago"]
+    rows = np.flatnonzero(np.append(trend[1:] != trend[:-1], True) & np.isfinite(trend + ago))
+    xs, ys = (rows - ago[rows].astype(int) - first_row).tolist(), results["value"][rows].tolist()
+    return [
+        Link(xs[at - 1], ys[at - 1], xs[at], ys[at], None, at == len(xs) - 1)
+        for at in range(1, len(xs))
+        if xs[at] >= 0
+    ]
 
 
 def _add_figure(layer: Layer, chosen: Chosen, figure: Figure, first_row: int) -> None:
@@ -141,26 +148,3 @@ def _add_figure(layer: Layer, chosen: Chosen, figure: Figure, first_row: int) ->
             if params.get(name := f"color_{role}") != usual.get(name)
         }
         layer.profile = Profile(figure.bars, params["side"] == "left", params["opacity"], own)
-
-
-def _label(chosen: Chosen, drawing: Drawing) -> str:
-    """With its settings, so that two of one indicator can be told apart."""
-    name, params = chosen.name, chosen.params
-    title = name.removeprefix("cdl_").replace("_", " ").title()
-    if len(name) <= _LONGEST_ACRONYM and name not in ("pivot", "stoch", "aroon", "gator"):
-        title = name.upper()
-    if [line.output for line in drawing.lines] == ["value"]:
-        title = drawing.lines[0].label
-    title = _TITLES.get(name, title)
-    if name == "vwap":  # Its bands are not drawn.
-        params = {"anchor": params["anchor"]}
-    numbers = [x for x in params.values() if type(x) in (int, float)]
-    lists_numbers = len(numbers) <= 3 and not chosen.setup.indicator.figure
-    settings = [chosen.source] if chosen.source else []
-    for param, value in params.items():
-        text = f"{value:g}" if isinstance(value, float) else str(value).lower()
-        if lists_numbers and type(value) in (int, float):
-            settings.append(text)
-        elif value != chosen.defaults[param]:
-            settings.append(f"{param}={text}")
-    return f"{title}({', '.join(settings)})" if settings else title

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tapeline.core.series import Floats, Series
 from tapeline.indicators.chart_names import free_key
-from tapeline.indicators.drawing import ProfileBar, Size
+from tapeline.indicators.drawing import Coloring, LineStyle, ProfileBar, Size
 
 Rows = NDArray[np.intp]
 Shape = Literal["circle", "up", "down", "diamond", "square"]
@@ -21,7 +21,7 @@ class Curve(NamedTuple):
     """Longer than the bars if it is drawn ahead of them."""
     color: str | None = None
     """A role of the theme or `#rrggbb`. None takes the theme's next colour."""
-    style: Literal["line", "thin", "steps", "dots"] = "line"
+    style: LineStyle = "line"
     rising: Floats | None = None
     """1 in an uptrend and 0 in a downtrend, which then gives its colour."""
     hindsight: bool = False
@@ -36,11 +36,19 @@ class Band(NamedTuple):
     color: str | None = None
     color_below: str | None = None
     opacity: float = 0.12
+    label: str = ""
+    """With one, the legend gives the first's last value."""
 
 
 class Columns(NamedTuple):
     label: str
     values: Floats
+    coloring: Coloring = "momentum"
+
+    def color(self, *, is_above: bool, is_fading: bool) -> str:
+        """A column fades if it is nearer to zero than the one before."""
+        is_up = {"change": is_above != is_fading, "growth": not is_fading}
+        return "up" if is_up.get(self.coloring, is_above) else "down"
 
 
 class Marks(NamedTuple):
@@ -58,6 +66,8 @@ class Marks(NamedTuple):
     in_legend: bool = False
     counted: bool = True
     """The legend says how many there are."""
+    stacks: bool = False
+    """They stand at their bars' highs or lows, and clear of others that do."""
 
 
 class Link(NamedTuple):
@@ -67,7 +77,8 @@ class Link(NamedTuple):
     y1: float
     x2: int
     y2: float
-    color: str
+    color: str | None
+    """None takes that of the layer's first curve."""
     dashed: bool = False
 
 

@@ -62,7 +62,7 @@ def _width(word: Word, size: int) -> int:
 
 def _wrap(entries: Sequence[Entry], room: int, size: int) -> list[list[tuple[int, Word]]]:
     lines: list[list[tuple[int, Word]]] = []
-    gap, x = round(0.7 * size), room
+    gap, x = round(0.7 * size), room + 1
     for entry in entries:
         words = [
             w._replace(text=lettering.fitted(w.text, room - size, size, w.bold)) for w in entry
@@ -70,7 +70,7 @@ def _wrap(entries: Sequence[Entry], room: int, size: int) -> list[list[tuple[int
         widths = [_width(word, size) for word in words]
         whole = sum(widths) + gap * (len(words) - 1)
         if x + whole > room >= whole:
-            x = room
+            x = room + 1
         for word, width in zip(words, widths, strict=True):
             if x + width > room:
                 lines.append([])

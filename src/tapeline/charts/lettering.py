@@ -1,6 +1,7 @@
 """Text in matplotlib's DejaVu Sans. Each glyph is drawn once, since that is most of the cost."""
 
 import threading
+import unicodedata
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,19 +62,41 @@ def _glyph(char: str, size: int, bold: bool) -> _Glyph:
     from PIL import Image, ImageDraw
 
     with _font_lock:
-        font = _font(size, bold)
-        advance = round(font.getlength(char))
+        font, drawn = _font(size, bold), char if char.isascii() else _spelling(char, bold)
+        # An SVG keeps the letter itself, and needs the room for it.
+        is_wide = unicodedata.east_asian_width(char) in "WF"
+        advance = max(round(font.getlength(drawn)), size * is_wide)
         image = Image.new("L", (advance + 2 * OVERHANG, _height(size)))
         origin = OVERHANG, _height(size) // 2 + baseline(size)
-        ImageDraw.Draw(image).text(origin, char, 255, font, anchor="ls")
+        ImageDraw.Draw(image).text(origin, drawn, 255, font, anchor="ls")
     return _Glyph(np.asarray(image), advance)
+
+
+def _spelling(char: str, bold: bool) -> str:
+    """In Latin letters if the font lacks it, or if it runs from the right and would be reversed."""
+    if ord(char) in _code_points(bold) and unicodedata.bidirectional(char) not in ("R", "AL"):
+        return char
+    from anyascii import anyascii
+
+    return anyascii(char)
+
+
+@cache
+def _code_points(bold: bool) -> frozenset[int]:
+    from matplotlib.ft2font import FT2Font
+
+    return frozenset(FT2Font(_font_file(bold)).get_charmap())
 
 
 @cache
 def _font(size: int, bold: bool) -> Any:
-    import matplotlib
     from PIL import ImageFont
 
+    return ImageFont.truetype(_font_file(bold), size, layout_engine=ImageFont.Layout.BASIC)
+
+
+def _font_file(bold: bool) -> str:
+    import matplotlib
+
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    path = Path(matplotlib.get_data_path(), "fonts", "ttf", name)
-    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+    return str(Path(matplotlib.get_data_path(), "fonts", "ttf", name))

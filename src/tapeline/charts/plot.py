@@ -1,6 +1,6 @@
 """Turns bars and layers into the shapes of one pane."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import ceil
 
@@ -15,9 +15,11 @@ from tapeline.charts.time_axis import Slots
 from tapeline.core.series import Flags, Floats, Series
 from tapeline.indicators.rolling import shifted
 
-VOLUME_SHARE = 0.16
-_RADII = {"small": 0.16, "medium": 0.28, "large": 0.42}
+VOLUME_SHARE = 0.13
+RADII = {"small": 0.16, "medium": 0.28, "large": 0.42}
 """In font sizes."""
+_MARKER_STEP = 1.7
+"""From a marker's height to its centre, in radii."""
 
 
 @dataclass(slots=True)
@@ -32,10 +34,15 @@ class Plot:
     def line_width(self) -> float:
         return max(1.0, self.font / (10 if self.x.merged == 1 else 16))
 
+    @property
+    def hairline(self) -> int:
+        return max(1, round(self.font / 20))
+
     def grid(self, xs: Floats, ys: Floats) -> Iterator[Shape]:
-        left, top, right, bottom = self.rect
-        yield boxes("grid", (np.floor(xs), top, np.floor(xs) + 1, bottom), self.theme("grid"))
-        yield boxes("grid", (left, ys, right, ys), self.theme("grid"))
+        (left, top, right, bottom), width, color = self.rect, self.hairline, self.theme("grid")
+        xs, ys = np.floor(xs) - width // 2, np.rint(ys) - width // 2
+        yield boxes("grid", (xs, top, xs + width, bottom), color)
+        yield boxes("grid", (left, ys, right, ys + width), color)
 
     def candles(self, bars: Series) -> Iterator[Shape]:
         firsts, lasts = self.x.groups()
@@ -61,7 +68,7 @@ class Plot:
         tops = np.where(volume > 0, floor - np.maximum(heights, 1), np.nan)
         for role, rows in _sides(~(bars["close"][lasts] < bars["open"][firsts])):
             edges = left[rows], tops[rows], left[rows] + body, floor
-            yield boxes(f"volume {role}", edges, self.theme.faded(role, 0.28))
+            yield boxes(f"volume {role}", edges, self.theme.faded(role, 0.28 if body > 1 else 0.5))
 
     def behind(self, layer: Layer) -> Iterator[Shape]:
         """What the candles are drawn over."""
@@ -74,18 +81,21 @@ class Plot:
         for guide in layer.guides:
             yield self.rule("guide", guide, self.theme.faded("neutral", 0.55))
 
-    def in_front(self, layer: Layer) -> Iterator[Shape]:
+    def lines(self, layer: Layer) -> Iterator[Shape]:
         for level in layer.levels:
             color = self.theme(level.color or "neutral")
             yield self.rule(f"level {level.label}", level.price, color, self.line_width * 0.75)
         for curve in reversed(layer.curves):
-            yield from self._curve(curve)
+            if curve.style != "legs":
+                yield from self._curve(curve)
         yield from self._links(layer.links + layer.trails)
-        for marks in sorted(layer.marks, key=lambda one: _RADII[one.size]):
+
+    def markers(self, layer: Layer) -> Iterator[Shape]:
+        for marks in sorted(layer.marks, key=lambda one: RADII[one.size]):
             yield self._marks(marks)
 
-    def rule(self, role: str, value: float, color: str, width: float = 1) -> Stroke:
-        ends = np.array([self.rect.left, self.rect.right], float)
+    def rule(self, role: str, value: float, color: str, width: float = 0) -> Stroke:
+        ends, width = np.array([self.rect.left, self.rect.right], float), width or self.hairline
         return Stroke(role, ends, np.full(2, np.floor(self.y(value)) + 0.5), color, width, True)
 
     def _candle_sides(self) -> tuple[Floats, int, int]:
@@ -100,11 +110,13 @@ class Plot:
 
     def _columns(self, columns: Columns) -> Iterator[Shape]:
         (left, body, _), firsts, zero = self._candle_sides(), self.x.groups()[0], self.y(0.0)
-        for role, extreme, sign in (("up", np.fmax, 1), ("down", np.fmin, -1)):
+        for sign, extreme in ((1, np.fmax), (-1, np.fmin)):
             values = extreme.reduceat(columns.values, firsts)
             ends, is_fading = self.y(values), sign * values < sign * shifted(values)
-            for strength, rows in ((0.8, ~is_fading), (0.45, is_fading)):
+            for fades, rows in ((False, ~is_fading), (True, is_fading)):
                 rows &= sign * values > 0
+                role = columns.color(is_above=sign > 0, is_fading=fades)
+                strength = 0.45 if fades and columns.coloring == "momentum" else 0.8
                 top, bottom = np.minimum(ends[rows], zero), np.maximum(ends[rows], zero)
                 edges = left[rows], top, left[rows] + body, bottom
                 yield boxes(f"columns {role}", edges, self.theme.faded(role, strength))
@@ -176,19 +188,35 @@ class Plot:
             ends = np.array([link[:4] for link in links if link[4:] == (color, dashed)], float)
             broken = np.column_stack((ends, np.full((len(ends), 2), np.nan))).reshape(-1, 2)
             x, y = self.x(broken[:, 0]), self.y(broken[:, 1])
-            yield Stroke("links", x, y, self.theme(color), self.line_width, dashed)
+            yield Stroke("links", x, y, self.theme(color or "text"), self.line_width, dashed)
 
     def _marks(self, marks: Marks) -> Shape:
-        radius = max(1.5, _RADII[marks.size] * self.font * (1 if self.x.merged == 1 else 0.65))
-        if marks.shape != "circle":
-            radius *= 1.2
-        x, y = self.x(marks.rows - marks.ago), self.y(marks.heights) - marks.side * 1.7 * radius
+        radius = max(1.5, _radius(marks) * self.font * (1 if self.x.merged == 1 else 0.65))
+        rows = marks.rows - marks.ago
+        # Those of a state that lasts would lie on each other and on the candles.
+        if marks.stacks and np.count_nonzero(np.diff(rows) == 1) > max(3, len(rows) / 3):
+            radius = min(radius, max(0.2 * self.font, self.x.pitch / 2))
+        y = self.y(marks.heights) - marks.side * _MARKER_STEP * radius
+        x, y = self.x(rows)[rows >= 0], y[rows >= 0]
         if self.x.merged > 1:
             x, y = np.unique(2 * np.rint(np.array([x, y]) / 2), axis=1)
         x, y = np.floor(x) + 0.5, np.floor(y) + 0.5
         rim = None if marks.size == "small" else self.theme("background")
         color = self.theme(marks.color or "text")
         return Markers(f"marks {marks.label}", x, y, marks.shape, radius, color, rim)
+
+
+def marker_room(layers: Iterable[Layer]) -> tuple[float, float]:
+    """How far markers reach above and below their heights, in font sizes."""
+    above = below = 0.0
+    for marks in (one for layer in layers for one in layer.marks if len(one.rows)):
+        above = max(above, _radius(marks) * (_MARKER_STEP * np.max(marks.side) + 1.4))
+        below = max(below, _radius(marks) * (1.4 - _MARKER_STEP * np.min(marks.side)))
+    return above, below
+
+
+def _radius(marks: Marks) -> float:
+    return RADII[marks.size] * (1 if marks.shape == "circle" else 1.2)
 
 
 def _sides(is_up: Flags) -> tuple[tuple[str, Flags], ...]:

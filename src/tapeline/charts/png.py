@@ -69,6 +69,9 @@ class _Painter:
             words[top:bottom, left:right] = word
 
     def stroke(self, shape: Stroke) -> None:
+        if shape.dashes and shape.width % 2 == 1 and len(shape.y) == 2 and shape.y[0] == shape.y[1]:
+            self._rule(shape, *shape.dashes)
+            return
         self._set_line(shape.color, shape.width)
         self._pen.set_dashes(0, shape.dashes)
         self._agg.draw_path(self._pen, Path(np.column_stack((shape.x, shape.y))), self._from_top)
@@ -90,6 +93,15 @@ class _Painter:
         image = _inked(shape.text, shape.size, shape.bold, shape.color)
         bottom = self._height - shape.middle - len(image) // 2
         self._agg.draw_image(self._pen, shape.left - lettering.OVERHANG, bottom, image)
+
+    def _rule(self, shape: Stroke, dash: int, gap: int) -> None:
+        """A level, dashed line on whole pixels, which Agg would outline dash by dash."""
+        left, top, right, bottom = self._clip
+        upper = round(shape.y[0] - shape.width / 2)
+        rows = slice(*np.clip((upper, upper + int(shape.width)), top, bottom))
+        start, end = max(left, round(shape.x[0])), min(right, round(shape.x[1]))
+        for offset in range(dash):
+            self._words[rows, start + offset : end : dash + gap] = _word(shape.color)
 
     def _fill(self, outline: Path, color: str, opacity: float) -> None:
         self._pen.set_linewidth(0)

@@ -98,7 +98,7 @@ def forward_path(path: Series, heading: Heading, look: Look) -> Scene:
     curves = [Curve("mean", mean, "gold"), Curve("baseline", baseline, "blue")]
     layer = Layer("", curves=curves, bands=[Band(high, low, "gold", opacity=0.18)], guides=(0,))
     sheet.scene.group(plot.rect).extend(
-        (*plot.grid(xs, ys), *plot.behind(layer), *plot.in_front(layer))
+        (*plot.grid(xs, ys), *plot.behind(layer), *plot.lines(layer))
     )
     return sheet.scene
 
@@ -109,7 +109,7 @@ def heat_map(
     """`sharpe` has a row for each value of `down`, and a column for each of `across`."""
     least, most = extent([sharpe.ravel()])
     key = [[Word("Sharpe ratio", bold=True), Word(f"from {_figure(least)} to {_figure(most)}")]]
-    key += [[Word("■ above 0", "up"), Word("■ below 0", "down"), Word("□ best", "gold")]]
+    key += [[Word("■ above 0", "up"), Word("■ below 0", "down"), Word("□ best")]]
     if down:
         key.append([Word(f"Rows: {down.name}")])
     sheet = _Sheet(look, heading, key)
@@ -133,6 +133,8 @@ def heat_map(
     sheet.caption(across.name, left, right)
 
     gap, largest = int(min(width, height) > 8), max(abs(least), abs(most)) or 1
+    if gap:
+        xs, ys = np.rint(xs), np.rint(ys)
     shades = np.rint(32 * sharpe / largest)
     for shade in np.unique(shades):
         row, column = np.nonzero(np.isnan(shades) if np.isnan(shade) else shades == shade)
@@ -154,7 +156,7 @@ def heat_map(
         row, column = np.argwhere(sharpe == most)[0]
         (a, c), (d, b), rim = xs[column : column + 2], ys[row : row + 2], max(2, font // 7)
         sides = [a, a, a, c - rim], [b, d - rim, b, b], [c, c, a + rim, c], [b + rim, d, d, d]
-        shapes.append(boxes("best", sides, theme("gold")))
+        shapes.append(boxes("best", sides, theme("text")))
     return sheet.scene
 
 

@@ -42,6 +42,14 @@ class Scale(NamedTuple):
         pixels = self.bottom + (values - low) / (high - low) * (self.top - self.bottom)
         return np.minimum(np.maximum(pixels, -_FAR_PIXELS), _FAR_PIXELS)
 
+    def between(self, top: float, bottom: float) -> "Scale":
+        """The same scale, over other pixels."""
+        along = np.log10([self.low, self.high]) if self.log else np.array([self.low, self.high])
+        shares = (np.array([bottom, top]) - self.bottom) / (self.top - self.bottom)
+        ends = along[0] + shares * (along[1] - along[0])
+        low, high = (np.maximum(10**ends, 1 / _LARGEST) if self.log else ends).tolist()
+        return Scale.around(low, high, top, bottom, self.log)
+
     def ticks(self, spacing: float) -> list[float]:
         """Round values that lie at least this many pixels apart."""
         count = max(1.5, abs(self.bottom - self.top) / spacing)
@@ -81,11 +89,13 @@ def price_format(prices: Floats) -> Format:
     return _fixed(_decimals(known, most, 2e-7))
 
 
-def value_format(low: float, high: float) -> Format:
+def value_format(low: float, high: float, *, is_whole: bool = False) -> Format:
     """About four digits for the largest."""
     size = max(abs(low), abs(high))
     if size >= 1e5:
         return compact
+    if is_whole:
+        return _fixed(0)
     return _fixed(max(3 - floor(log10(size)), 2 * (size < 1e3), 0) if size > 0 else 2)
 
 
@@ -104,12 +114,14 @@ def compact(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    return f"{value:+,.2f}%" if isfinite(value) else UNKNOWN
+    return f"{value:+z,.2f}%" if isfinite(value) else UNKNOWN
 
 
 def _decimals(values: Floats, most: int, slack: float) -> int:
     scaled = values * 10.0 ** np.arange(min(most, _MOST_DECIMALS + 1))[:, None]
-    is_whole = (np.abs(scaled - np.rint(scaled)) <= slack * np.abs(scaled)).all(axis=1)
+    # However large a price is, its cents are not rounding noise.
+    noise = np.minimum(slack * np.abs(scaled), 0.005)
+    is_whole = (np.abs(scaled - np.rint(scaled)) <= noise).all(axis=1)
     return int(is_whole.argmax()) if is_whole.any() else most
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-CYCLE = ("gold", "blue", "pink", "text", "orange", "light_blue", "purple", "neutral")
+CYCLE = ("gold", "blue", "pink", "text", "purple", "orange", "light_blue", "neutral")
 """For lines that name no colour."""
 
 

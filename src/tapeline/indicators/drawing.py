@@ -11,6 +11,12 @@ from tapeline.core.series import Floats
 Height = str | float
 Color = Literal["up", "down", "neutral", "gold", "blue", "light_blue", "purple", "pink"]
 Size = Literal["small", "medium", "large"]
+LineStyle = Literal["line", "thin", "steps", "dots", "legs"]
+"""Steps are levels: one is not joined to the next. Legs join the swings of a zigzag, which has the
+outputs `trend` and `bars_ago`."""
+Coloring = Literal["momentum", "sign", "change", "growth"]
+"""Which columns are in the up colour: those above zero, and with momentum paler as they shrink;
+those above the one before; or those longer than it."""
 
 
 class Line(NamedTuple):
@@ -18,12 +24,13 @@ class Line(NamedTuple):
     """Or a name in `SOURCES`."""
     label: str
     color: Color | None = None
-    style: Literal["line", "thin", "steps", "dots"] = "line"
-    """Steps are levels: one is not joined to the next."""
+    style: LineStyle = "line"
     shift: int = 0
     """Bars to the right of the bar on which the value is known; negative is to the left."""
     by_trend: bool = False
     """Coloured by the signal `up`, and broken where that changes."""
+    signed: bool = False
+    """A price that is negative in a downtrend, which then gives its colour."""
 
 
 class Fill(NamedTuple):
@@ -36,11 +43,14 @@ class Fill(NamedTuple):
     """Where the first is below the second."""
     shift: int = 0
     opacity: float = 0.12
+    label: str = ""
+    """With one, the legend gives the first's value."""
 
 
 class Histogram(NamedTuple):
     output: str
     label: str
+    coloring: Coloring = "momentum"
 
 
 class Dots(NamedTuple):

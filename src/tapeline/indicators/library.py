@@ -1,33 +1,18 @@
 """Declares a TA-Lib function as an indicator, in a line or two."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tapeline.core.series import Floats
-from tapeline.indicators.drawing import Drawing, Fill, Histogram, Line
+from tapeline.indicators.drawing import Drawing
 from tapeline.indicators.engines import ta
 from tapeline.indicators.indicator import Indicator, Input
+from tapeline.indicators.library_drawings import Unit, usual_drawing
 from tapeline.indicators.memory import Memory, exponential, wilder, window
 from tapeline.indicators.params import Param, choice
 from tapeline.indicators.rolling import denoised, is_flat
-
-Unit = Literal["price", "difference", "ratio", "other"]
-"""A price is drawn over the bars. A difference of prices, or a ratio, can be exactly zero."""
-
-_HISTOGRAMS = {"ao", "ac", "gator", "dosc", "bop"}
-_LEVELS: dict[str, tuple[float, ...]] = {
-    **dict.fromkeys(("stochf", "kdj", "rvi", "rvir"), (20, 80)),
-    **dict.fromkeys(("ultosc", "imi", "crsi"), (30, 70)),
-    **dict.fromkeys(("chop", "choptr"), (38.2, 61.8)),
-    **dict.fromkeys(("mom", "aroonosc", "efi", "emv", "kvo", "linearreg_slope", "si"), (0,)),
-    "stc": (25, 75),
-    "smi": (-40, 0, 40),
-    "percentb": (0, 1),
-    "rvol": (1,),
-    "avgdev": (),
-}
 
 
 class Average(NamedTuple):
@@ -94,20 +79,8 @@ def declare(
         params=params,
         outputs=tuple(labels),
         memory=memory,
-        drawing=drawing or _usual_drawing(name, labels, unit),
+        drawing=drawing or usual_drawing(name, labels, unit),
     )(compute)
-
-
-def _usual_drawing(name: str, outputs: list[str], unit: Unit) -> Drawing:
-    labels = {x: name.upper() if x == "value" else x.replace("_", " ").title() for x in outputs}
-    columns = [x for x in outputs if x == "histogram" or name in _HISTOGRAMS]
-    return Drawing(
-        overlay=unit == "price",
-        lines=tuple(Line(x, labels[x]) for x in outputs if x not in columns),
-        fills=(Fill("upper", "lower"),) if "middle" in outputs else (),
-        histograms=tuple(Histogram(x, labels[x]) for x in columns),
-        levels=_LEVELS.get(name, (0,) if unit in ("difference", "ratio") else ()),
-    )
 
 
 def _cleaned(values: Floats, undefined: Any, scale: Any) -> Floats:

@@ -107,6 +107,8 @@ def add_provenance(layer: Layer, provenance: dict[str, Any], of_bars: dict[str, 
     layer.facts["provenance"] = provenance
     words = ("simulated", "stale", "estimated")
     caveats = [word for word in words if provenance.get(word) and not of_bars.get(word)]
+    if provenance.get("estimated_because", "").startswith("Publication times"):
+        caveats[-1:] = ["release times estimated"]  # The values are the publisher's own.
     if reason := provenance.get("unavailable"):
         caveats.append(reason.replace("_", " "))
     layer.note = ", ".join(caveats)

@@ -31,7 +31,10 @@ _PENETRATIONS = {"dark_cloud_cover": 0.5, "mat_hold": 0.5, "abandoned_baby": 0.3
 }
 # TA-Lib gives these +100 whatever they portend.
 _SIDES = {"doji": 0, "long_legged_doji": 0, "rickshaw_man": 0, "gravestone_doji": -1}
-_DIRECTED = Dots("bullish", "low", "up"), Dots("bearish", "high", "down")
+_DIRECTED = (
+    Dots("bullish", "low", "up", size="large"),
+    Dots("bearish", "high", "down", size="large"),
+)
 _UNDIRECTED = (Dots("found", "low", "gold"),)
 
 

@@ -122,7 +122,7 @@ def _cipher_drawing(*params: object) -> Drawing:
             Fill("wt1", 0, "light_blue", opacity=0.35),
             Fill("wt2", 0, "blue", opacity=0.4),
             Fill("vwap", 0, "gold", opacity=0.45),
-            Fill("money_flow", 0, "up", "down", opacity=0.5),
+            Fill("money_flow", 0, "up", "down", opacity=0.5, label="Money Flow"),
         ),
         dots=(
             Dots("buy", "wt2", "up", size="large"),

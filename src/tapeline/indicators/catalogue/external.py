@@ -9,7 +9,7 @@ Indicator(
     "The perpetual's funding rate, in percent for 8 hours",
     fields=("funding_rate.rate_pct",),
     memory=NONE,
-    drawing=Drawing(histograms=(Histogram("value", "Funding"),), levels=(0,)),
+    drawing=Drawing(histograms=(Histogram("value", "Funding", "sign"),), levels=(0,)),
 )(lambda rate: rate)
 
 Indicator(

@@ -95,7 +95,9 @@ declare("maenv envelope", "Moving average envelope", CLOSE, "price",
         lambda n, _, __, kind: average(n, kind),
         period(20), number("percent_up", 10, 0, 100), number("percent_down", 10, 0, 100), _SMA,
         outputs=_BANDS)
-declare("cpr", "Central pivot range, from the bar before", HLC, "price", lag(1), outputs=_BANDS)
+declare("cpr", "Central pivot range, from the bar before", HLC, "price", lag(1), outputs=_BANDS,
+        drawing=Drawing(overlay=True, lines=(Line("upper", "Top", "pink", "steps"),
+            Line("middle", "Pivot", "gold", "steps"), Line("lower", "Bottom", "blue", "steps"))))
 declare("cksp", "Chande Kroll stop", HLC, "price",
         lambda n, _, stop: lag(1) + wilder(n) + window(stop),
         period(10, 2), number("multiplier", 1, 0, 100), whole("stop_period", 9),
@@ -105,12 +107,13 @@ declare("alligator", "Williams Alligator, each line as drawn at the bar", HL, "p
 declare("sarext", "TA-Lib's extended parabolic SAR; negative while short", HL, "other",
         lag(1) + UNBOUNDED, number("start_value", 0, -1e12, 1e12), number("offset", 0, 0, 1),
         *(number(f"{name}_{side}", default, 0, 1) for side in ("long", "short")
-          for name, default in (("start", 0.02), ("step", 0.02), ("maximum", 0.2))))
+          for name, default in (("start", 0.02), ("step", 0.02), ("maximum", 0.2))),
+        drawing=Drawing(overlay=True, lines=(Line("value", "SAR Ext", style="dots", signed=True),)))
 declare("zigzag", "The current swing's extreme so far, its direction and age; never redrawn",
         HL, "other", lambda _, bars: lag(bars) + UNBOUNDED,
         number("percent", 5, 0.001, 100), whole("min_bars", 1),
         outputs="value trend bars_ago", function=_zigzag,
-        drawing=Drawing(overlay=True, lines=(Line("value", "ZigZag", style="steps"),)))
+        drawing=Drawing(overlay=True, lines=(Line("value", "ZigZag", style="legs"),)))
 
 declare("ssf", "Ehlers' SuperSmoother", CLOSE, "price",
         lambda n: window(n) + _filter_memory(n), period(10, 2))

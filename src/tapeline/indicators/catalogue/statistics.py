@@ -62,7 +62,7 @@ Indicator(
     inputs=CLOSE,
     params=(period(14, 2),),
     memory=window,
-    drawing=pane("Position", 20, 80, y_range=(0, 100)),
+    drawing=pane("Range position", 20, 80, y_range=(0, 100)),
 )(lambda source, period: stochastic(source, source, source, period))
 
 

@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from tapeline.core.series import Floats
-from tapeline.indicators.drawing import Drawing, channel, lines, pane
+from tapeline.indicators.drawing import Drawing, Line, channel, pane
 from tapeline.indicators.engines import ta
 from tapeline.indicators.frame import Timeline
 from tapeline.indicators.indicator import CLOSE, HL, HLC, Indicator
@@ -158,7 +158,9 @@ Indicator(
     params=(period(22), number("multiplier", 3, 0, 100, "mult")),
     outputs=("long", "short"),
     memory=lambda period, _: atr_memory(period),
-    drawing=Drawing(overlay=True, lines=lines(long="Long exit", short="Short exit")),
+    drawing=Drawing(
+        overlay=True, lines=(Line("long", "Long exit", "up"), Line("short", "Short exit", "down"))
+    ),
 )
 def chandelier(
     high: Floats, low: Floats, close: Floats, period: int, multiplier: float

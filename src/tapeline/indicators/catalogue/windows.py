@@ -212,11 +212,15 @@ Indicator(
     "Highest value since the origin",
     inputs=HIGH,
     memory=UNBOUNDED,
-    drawing=overlay("Max"),
+    drawing=overlay("Running high"),
 )(np.maximum.accumulate)
 
 Indicator(
-    "cummin", "Lowest value since the origin", inputs=LOW, memory=UNBOUNDED, drawing=overlay("Min")
+    "cummin",
+    "Lowest value since the origin",
+    inputs=LOW,
+    memory=UNBOUNDED,
+    drawing=overlay("Running low"),
 )(np.minimum.accumulate)
 
 

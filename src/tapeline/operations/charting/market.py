@@ -166,7 +166,7 @@ async def _field(call: Call, warm: Warm, path: FieldPath) -> dict[str, Layer]:
     values, provenance = await at_each_close(call, warm, path)
     layer, shown = Layer(str(path)), values[warm.first_row :]
     if path.column in _SIGNED_FLOWS:
-        layer.columns, layer.guides = [Columns(layer.label, shown)], (0,)
+        layer.columns, layer.guides = [Columns(layer.label, shown, "sign")], (0,)
     else:
         layer.curves = [Curve(layer.label, shown)]
     add_provenance(layer, provenance, warm.provenance())

@@ -57,7 +57,9 @@ def script_layers(
     for name, plot in script.plots.items():
         line, origin = values[plot.values], _origin(plot.values)
         known = line[np.isfinite(line)]
-        is_near = not len(known) or 0.5 * low <= np.median(known) <= 1.5 * high
+        is_near = not len(known) or (
+            0.5 * low <= np.median(known) <= 1.5 * high and known.min() > -low
+        )
         if plot.panel:
             last = layers.setdefault(plot.panel, Layer(plot.panel))
         elif isinstance(origin.step, Constant) and last is not on_prices:
@@ -69,15 +71,11 @@ def script_layers(
             last = layers.setdefault(origin, Layer(name))
         last.curves.append(Curve(name, line, style="steps" if _is_stepped(plot.values) else "line"))
 
-    stacked = {1: np.zeros(len(bars)), -1: np.zeros(len(bars))}
     for name, node, way in _events(script):
-        side = 1 if way == "down" else -1
+        side = 1 if way == "down" or name == "exit_long" else -1
         heights = bars["high" if side > 0 else "low"]
         marks = marks_where(name, np.sign(np.abs(values[node])), heights, way, in_legend=True)
-        # Events of one bar stand clear of each other.
-        levels = stacked[side][marks.rows]
-        stacked[side][marks.rows] += 1.5
-        on_prices.marks.append(marks._replace(shape=way or "diamond", side=side * (1 + levels)))
+        on_prices.marks.append(marks._replace(shape=way or "diamond", side=side, stacks=True))
     if not (on_prices.curves or on_prices.marks):
         del layers[PRICES]
     return keyed(("script" if one is on_prices else one.label, one) for one in layers.values())
@@ -100,10 +98,11 @@ def _origin(node: Node) -> Node:
         step = node.step
         if isinstance(step, Elsewhere):
             node = step.inner
-        elif isinstance(step, Pick | Shift) or (
-            isinstance(step, IndicatorCall) and step.setup.drawing.overlay and node.args
-        ):
+        elif isinstance(step, Pick | Shift):
             node = node.args[0]
+        elif isinstance(step, IndicatorCall) and step.setup.drawing.overlay and node.args:
+            # An anchored VWAP is given a condition first, and then its prices.
+            node = next((arg for arg in node.args if arg.kind != "condition"), node.args[0])
         else:
             return node
 
