@@ -15,7 +15,7 @@ from tapeline.core.times import iso
 from tests.support.alerts import firings
 from tests.support.clocked import SharedClock, start_server
 from tests.support.paper import FREE, PERP, SPOT, all_orders, audit
-from tests.support.server import User, eventually
+from tests.support.server import eventually
 
 ROUNDS = int(os.environ.get("PAPER_ROUNDS", 20))
 SEED = int(os.environ.get("PAPER_SEED", 1))
@@ -121,8 +121,6 @@ def test_ledgers_balance_and_each_order_fills_once_at_an_offered_price(
         costs = FREE | {"fee_bps": 7}
         server.http.put(f"/v1/books/{book}", json={"capital": 20_000, "costs": costs})
     server.stop()
-    other = Other(server, clock)
-    server.start()
 
     def send(user, method, path, body):
         with suppress(httpx2.TransportError):
@@ -131,7 +129,8 @@ def test_ledgers_balance_and_each_order_fills_once_at_an_offered_price(
             if reply.status_code == 200 and body:
                 answers.append((body["client_order_id"], reply.json()["order_id"]))
 
-    with other, ThreadPoolExecutor(4) as pool:
+    with Other(server) as other, ThreadPoolExecutor(4) as pool:
+        start_again(server)
         for number in range(1, ROUNDS + 1):
             sent += [random_ticket(rng, f"{number}.{n}", tape.prices) for n in range(4)]
             calls = [("POST", "/v1/orders", it) for it in (*sent[-4:], *rng.sample(sent[-8:], 2))]
@@ -148,13 +147,13 @@ def test_ledgers_balance_and_each_order_fills_once_at_an_offered_price(
                 server.stop()
                 for _ in range(6):
                     tape.move()
-                server.start()
+                start_again(server)
                 other.start()
             elif number % 7 == 0:
                 exchange.live.drop()
     server.stop()
     clock.advance(120)
-    server.start()
+    start_again(server)
 
     assert len(set(answers)) == len(dict(answers))
     told, kinds = Counter(), Counter()
@@ -179,35 +178,44 @@ def test_ledgers_balance_and_each_order_fills_once_at_an_offered_price(
     print(f"{len(sent)} tickets; orders by how they were priced: {dict(kinds)}")
 
 
+def start_again(server):
+    """On a new port: another program may have taken the old one meanwhile."""
+    server.settings = server.settings.model_copy(update={"port": 0})
+    server.start()
+
+
 class Other:
     """A second server on the same database, in a process of its own."""
 
-    def __init__(self, server, clock):
-        self._clock = clock
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        self._settings = {"port": port} | {
-            name: getattr(server.settings, name)
-            for name in ("home", "database_url", "upstream_relay")
-        }
-        self.user = User(f"http://127.0.0.1:{port}", server.key)
-        self.start()
+    def __init__(self, server):
+        self._server = server
 
     def start(self):
         def answers():
+            if self._process.poll() is not None:  # Its port was taken.
+                self._launch()
             with suppress(httpx2.TransportError):
                 return self.user.http.get("/health").is_success
 
-        self._process = start_server(self._clock, **self._settings)
-        eventually(answers, 60)
+        self._launch()
+        eventually(answers, 120)
 
     def kill(self):
         self._process.kill()
         self._process.wait()
 
+    def _launch(self):
+        server = self._server
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        shared = server.settings.model_dump(include={"home", "database_url", "upstream_relay"})
+        self._process = start_server(server.clock, port=port, **shared)
+        self.user = server.holder_of(server.key)
+        self.user.url = f"http://127.0.0.1:{port}"
+
     def __enter__(self):
+        self.start()
         return self
 
     def __exit__(self, *_):
         self.kill()
-        self.user.disconnect()

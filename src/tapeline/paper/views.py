@@ -84,9 +84,9 @@ def entry_view(entry: Entry) -> dict[str, Any]:
     return view | _those_set(about) | {name: plain(getattr(entry, name)) for name in amounts}
 
 
-def labels(book: str, instrument_id: str = "") -> dict[str, Any]:
-    simulated = {"simulated": True} if instrument_id.startswith("SIM:") else {}
-    return {"book": book, "paper": True, **simulated}
+def labels(book: str, *instrument_ids: str) -> dict[str, Any]:
+    is_simulated = any(each.startswith("SIM:") for each in instrument_ids)
+    return {"book": book, "paper": True} | ({"simulated": True} if is_simulated else {})
 
 
 def _those_set(values: dict[str, Any]) -> dict[str, Any]:

@@ -156,7 +156,7 @@ async def cancel_order(call: Call, args: OneOrder) -> dict[str, Any]:
     """Cancel a paper order, or what is left of it."""
     order, _, book = await call.parts[Desk].cancel(call.account, args.order_id)
     filled = {"filled_quantity": order.filled} if order.filled else {}
-    return {"ok": True, **filled, **labels(book)}
+    return {"ok": True, **filled, **labels(book, order.instrument)}
 
 
 @operation(route="GET /v1/orders", scope="paper:read", toolset="paper", open_world=True, example={})
@@ -235,7 +235,8 @@ async def get_ledger(call: Call, args: BookPage) -> dict[str, Any]:
 
     rows = Rows(list(map(entry_view, page)), lambda shown: {"cursor": cursor_after(shown)})
     answer = {"data": rows, "next_cursor": Later(lambda: cursor_after(rows.shown))}
-    return answer | labels(args.book) | ({"stale": True, "warnings": warnings} if warnings else {})
+    answer |= labels(args.book, *(each.instrument or "" for each in page))
+    return answer | ({"stale": True, "warnings": warnings} if warnings else {})
 
 
 @operation(
