@@ -1,5 +1,8 @@
-"""100 hourly candles over stdio from the stand-in exchange, which lists 1,000 markets. Times are
-the server's CPU time. *From launch* is a new process, on a data folder that holds neither the
+"""100 hourly candles over stdio from the stand-in exchange, which lists 1,000 markets. Figures are
+the server's CPU time or the caller's wait, as a median of 25 calls. The npm server spaces all its
+calls 300 ms apart.
+
+*From launch* is a new process, on a data folder that holds neither the
 listing nor the candles, or after a restart both; the peers keep nothing. A *new market* is fetched
 by all three, and tapeline also checks its bars and commits them to disk; its recorder is off.
 *Cached* is the same call again. The size is of the result's text, for Binance's BTCUSDT where
@@ -9,9 +12,9 @@ by all three, and tapeline also checks its bars and commits them to disk; its re
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
@@ -69,17 +72,15 @@ def _measured(command, env, call):
     """Seconds by job, and the answer for BTC."""
     with Stdio(command, env) as server:
         answer = tool_text(server.send(call("BTC")))
-        found = {"from launch": cpu_s(server.pid)}
+        found = {"from launch, CPU": cpu_s(server.pid)}
 
-        def per_call(coins):
-            started = cpu_s(server.pid)
-            for coin in coins:
-                tool_text(server.send(call(coin)))
-            return (cpu_s(server.pid) - started) / len(coins)
+        def timed(coin):
+            cpu, wall = cpu_s(server.pid), time.perf_counter()
+            tool_text(server.send(call(coin)))
+            return cpu_s(server.pid) - cpu, time.perf_counter() - wall
 
-        parts = [COINS[1 + 20 * part : 21 + 20 * part] for part in range(6)]
-        found["a new market"] = statistics.median(map(per_call, parts))
-        found["cached"] = statistics.median(per_call([parts[-1][-1]] * 300) for _ in range(7))
+        for job, coins in {"a new market": COINS[1:26], "cached": [COINS[25]] * 25}.items():
+            found[f"{job}, CPU"], found[f"{job}, wall"] = np.median([*map(timed, coins)], axis=0)
     return found, answer
 
 
@@ -101,16 +102,16 @@ def rows():
         ours, text = _measured([*TAPELINE, "mcp", "stdio"], env, _ours)
         with Stdio([*TAPELINE, "mcp", "stdio"], env) as server:
             tool_text(server.send(_ours("BTC")))
-            ours["from launch, after a restart"] = cpu_s(server.pid)
+            ours["after a restart, CPU"] = cpu_s(server.pid)
         proxy = {"USE_PROXY": "true", "PROXY_URL": f"{exchange.url}/"}
         peers = {
             NPM: _measured(npm, os.environ | proxy, _theirs("get-ohlcv")),
             PYPI: _measured([*pypi, exchange.url], None, _theirs("fetch_ohlcv")),
         }
     _check_alike(text, *(answer for _, answer in peers.values()))
-    for job in sorted(ours, reverse=True):
+    for job in ours:
         for peer, (theirs, _) in peers.items():
-            its = theirs.get(job, theirs["from launch"])
+            its = theirs.get(job, theirs["from launch, CPU"])
             yield Row(f"100 candles, {job}", ours[job], "s", peer, its, 2)
     for peer, (_, answer) in peers.items():
         yield Row("100 compact candles", len(text), "bytes", peer, len(answer), 2)

@@ -21,7 +21,6 @@ Resume = Callable[[int], Mapping[str, Any]]
 _POWERS_OF_TEN = 10.0 ** np.arange(23)  # the ones that a float holds exactly
 _DECADES = 10.0 ** np.arange(SIGNIFICANT_DIGITS - 22, SIGNIFICANT_DIGITS)
 _SCALES = _POWERS_OF_TEN[::-1].copy()
-_cached_iso = lru_cache(maxsize=1 << 15)(iso)
 
 
 def rounded(value: float | None) -> float | None:
@@ -67,15 +66,26 @@ class Table(Rows):
         self.resume = resume
 
     def to_json(self) -> Any:
-        shown = {name: column[: self.shown] for name, column in self.columns.items()}
-        if floats := _float_columns(shown):
-            cells = rounded_array(np.array(list(floats.values()))).tolist()
-            shown.update(zip(floats, cells, strict=True))
+        cells = self.cells()
+        return list(map(_row_type(tuple(cells)), *cells.values())) if cells else []
+
+    def cells(self) -> dict[str, Any]:
+        """The part of each column that is shown, as the values that are written."""
+        count, columns = self.shown, self.columns.items()
+        shown: dict[str, Any] = {name: column[:count] for name, column in columns}
+        floats = {}
         for name, column in shown.items():
-            if isinstance(column, np.ndarray):
-                cells = column.tolist()
-                shown[name] = list(map(_cached_iso, cells)) if _is_instant(name, column) else cells
-        return list(map(_row_type(tuple(shown)), *shown.values())) if shown else []
+            if not isinstance(column, np.ndarray):
+                continue
+            if column.dtype.kind == "f":
+                floats[name] = column
+            elif _is_instant(name, column):
+                shown[name] = list(map(iso, column.tolist()))
+            else:
+                shown[name] = column.tolist()
+        rows = rounded_array(np.array(list(floats.values()))).tolist() if floats else ()
+        shown.update(zip(floats, rows, strict=True))
+        return shown
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from tapeline.core.errors import TapelineError, quoted
 
@@ -37,6 +38,7 @@ def to_ms(moment: datetime) -> int:
     return (aware - _EPOCH) // timedelta(milliseconds=1)
 
 
+@lru_cache(maxsize=1 << 15)
 def iso(ms: int) -> str:
     return to_datetime(ms).isoformat(timespec="milliseconds")[:-6] + "Z"
 

@@ -139,25 +139,29 @@ class History:
         failure = None
         if fetcher:
             try:
-                await self._fetch_missing(key, start_ms, end_ms, fetcher, turn)
+                if window := await self._fetch_missing(key, start_ms, end_ms, fetcher, turn):
+                    return window, None
             except UpstreamError as error:
                 failure = error
         # Not under the lock: a reader of stored rows never waits for an upstream.
-        return await self._load(key, start_ms, end_ms), failure
+        _, window = await self._load(key, start_ms, end_ms)
+        assert window
+        return window, failure
 
     async def _fetch_missing(
         self, key: SeriesKey, start_ms: int, end_ms: int, fetcher: Fetcher, turn: _Turn
-    ) -> None:
+    ) -> _Window | None:
+        """The rows, if the store then has all that the source serves of them."""
         tried: list[Range] = []
         ask_first = fetcher.first_ms
         while True:
             async with turn.lock:
                 # Noted before the store is read: one that lands meanwhile is in one or the other.
                 flights = list(turn.flights)
-                held = await self._database.read(lambda db: stored.holding(db, key))
+                held, window = await self._load(key, start_ms, end_ms, fetcher.oldest_ms)
                 gaps = _without(self._fetchable(key, held, start_ms, end_ms, fetcher), tried)
                 if not gaps:
-                    return
+                    return window
                 # `prepare` may rewrite the series, so nothing else may be on its way meanwhile.
                 awaited = [f for f in flights if fetcher.prepare or _without(gaps, f.pages) != gaps]
                 flying = [page for flight in awaited for page in flight.pages]
@@ -225,28 +229,34 @@ class History:
             if isinstance(reply, BaseException):
                 raise reply
 
-    async def _load(self, key: SeriesKey, start_ms: int, end_ms: int) -> _Window:
+    async def _load(
+        self, key: SeriesKey, start_ms: int, end_ms: int, whole_from_ms: int | None = None
+    ) -> tuple[Holding, _Window | None]:
+        """What is held, and the rows, unless some from `whole_from_ms` on are still to fetch."""
         cached, rewrites = self._windows.get(key), self._rewrites
 
-        def load(connection: Connection) -> _Window:
+        def load(connection: Connection) -> tuple[Holding, _Window | None]:
             held = stored.holding(connection, key)
+            needed_ms = end_ms if whole_from_ms is None else max(start_ms, whole_from_ms)
+            if missing(held.coverage, needed_ms, end_ms):
+                return held, None
             low, high = start_ms, end_ms
             if cached and cached.holding == held and cached.start_ms <= high:
                 if cached.start_ms <= low and high <= cached.end_ms:
-                    return cached
+                    return held, cached
                 # Grow the window, lest two callers with different ranges evict each other's.
                 if low <= cached.end_ms:
                     low, high = min(low, cached.start_ms), max(high, cached.end_ms)
             rows = stored.read(connection, held, low, high)
             if len(rows):
                 low, high = min(low, int(rows.time[0])), max(high, int(rows.time[-1]) + 1)
-            return _Window(low, high, rows, held)
+            return held, _Window(low, high, rows, held)
 
-        window = await self._database.read(load)
-        fits = window.rows.nbytes + _ENTRY_BYTES <= self._windows.maxsize
-        if fits and rewrites == self._rewrites:
+        held, window = await self._database.read(load)
+        is_current = rewrites == self._rewrites
+        if window and is_current and window.rows.nbytes + _ENTRY_BYTES <= self._windows.maxsize:
             self._windows[key] = window
-        return window
+        return held, window
 
 
 def _without(gaps: Ranges, others: Iterable[Range]) -> Ranges:

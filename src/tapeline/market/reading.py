@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tapeline.core.calendar import ALWAYS_OPEN
 from tapeline.core.errors import UpstreamError
 from tapeline.core.instrument import Instrument
@@ -59,10 +57,10 @@ class Bars:
 
     def _gaps(self, rows: Series) -> list[tuple[int, int]]:
         """Stretches of trading time between two rows that have no bar."""
-        if len(rows) < 2:
+        (pauses,) = (rows.time[1:] > rows.available[:-1]).nonzero()
+        if not len(pauses):
             return []
         calendar = self.instrument.calendar
-        pauses = np.flatnonzero(rows.time[1:] > rows.available[:-1])
         expected = calendar.next_due_times(rows.available[pauses], self.interval)
         resumed = rows.time[pauses + 1]
         is_gap = resumed > expected

@@ -73,17 +73,17 @@ class CompactTable(FieldTable):
             columns = {name: column for name, column in columns.items() if name != "time"}
         shown = {name: column[: self.shown] for name, column in columns.items()}
         shown |= {name: _fewer_digits(shown[name]) for name in shown if name.endswith("volume")}
-        rows = Table(shown).to_json()
-        cells = [[_short(getattr(row, name)) for name in row.__struct_fields__] for row in rows]
-        return head | {"columns": list(columns), "rows": cells}
+        cells = map(_without_zero_fractions, Table(shown).cells().values())
+        return head | {"columns": list(columns), "rows": list(zip(*cells, strict=True))}
 
 
 def _fewer_digits(column: Column) -> Column:
-    return np.array([float(f"{cell:.{COMPACT_VOLUME_DIGITS}g}") for cell in column])
+    form = f"%.{COMPACT_VOLUME_DIGITS}g"
+    return np.array([float(form % cell) for cell in np.asarray(column).tolist()])
 
 
-def _short(cell: Any) -> Any:
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+def _without_zero_fractions(cells: Sequence[Any]) -> list[Any]:
+    return [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
 
 
 def all_columns(reading: Reading) -> dict[str, Column]:
@@ -115,9 +115,10 @@ def written(field: Field, name: str, column: Column) -> Column:
 def picked(columns: Mapping[str, Column], names: Sequence[str]) -> dict[str, Column]:
     """`time` and the named columns. `a.b` keeps only `b` of the nested value `a`."""
     paths = [name.split(".") for name in ("time", *names)]
-    kept: dict[str, Column] = {}
+    heads, kept = {path[0] for path in paths}, {}
     for name, column in columns.items():
-        own = name.split(".")
+        if (own := name.split("."))[0] not in heads:
+            continue
         inner = [path[len(own) :] for path in paths if path[: len(own)] == own[: len(path)]]
         if inner:
             kept[name] = column if [] in inner else [_within(cell, inner) for cell in column]

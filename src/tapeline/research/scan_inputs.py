@@ -138,10 +138,8 @@ def _serves(held: Needs, wanted: Needs, interval: Interval) -> bool:
 def _nbytes(loaded: Loaded) -> int:
     """Of the arrays that its bars are a view of."""
     bars = loaded.inputs.bars
-    viewed = (
-        each if each.base is None else each.base for each in (bars.time, *bars.columns.values())
-    )
-    return sum({id(each): each.nbytes for each in viewed}.values())
+    times = bars.time if bars.time.base is None else bars.time.base
+    return times.nbytes * (2 + len(bars.columns))
 
 
 def _described(loaded: Loaded) -> Market:

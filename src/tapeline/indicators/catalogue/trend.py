@@ -54,8 +54,9 @@ def adx(
 ) -> tuple[Floats, ...]:
     ranges = true_range(high, low, close)
     ranges[0] = np.nan
-    scale = rma(ranges, period) / 100
-    plus, minus = (ratio(rma(move, period), scale) for move in directional_movement(high, low))
+    # Only the first row of these is unknown, which TA-Lib steps over by itself.
+    scale = ta.RMA(ranges, period) / 100
+    plus, minus = (ratio(ta.RMA(move, period), scale) for move in directional_movement(high, low))
     dx = 100 * ratio(np.abs(plus - minus), plus + minus)
     stalled = is_stalled(high + low, STALL_PERIODS * period)
     if stalled is None:
