@@ -46,6 +46,9 @@ def ticks(scene, pane):
 def test_the_lowest_wick_stays_clear_of_the_highest_volume():
     scene = scene_of()
     assert edges(scene, "wicks")[:, 3].max() + 4 < edges(scene, "volume")[:, 1].min()
+    scene = scene_of("pivot_low")
+    [marks] = shapes(scene, "marks")
+    assert marks.y.max() + marks.radius < edges(scene, "volume")[:, 1].min()
 
 
 @pytest.mark.parametrize(
@@ -56,6 +59,10 @@ def test_a_dashed_line_has_its_own_value_beside_it(name, guides):
     scene = scene_of(name)
     lines = sorted((one.y[0] for one in shapes(scene, "guide")), reverse=True)
     assert [ticks(scene, 1)[label] for label in guides] == pytest.approx(lines, abs=1)
+
+
+def test_no_other_number_stands_by_a_dashed_line_that_has_no_room_for_its_own():
+    assert {*ticks(scene_of("rsi", look=Look(320, 200)), 1)} <= {"70", "30", "90", "100"}
 
 
 def test_ticks_reach_a_round_price_just_past_the_bars():
@@ -87,7 +94,7 @@ def test_what_lies_off_the_scale_has_an_arrow():
 def test_numbers_keep_the_digits_they_have_and_gain_none():
     assert words(scene_of(bars=flat(123_450.01)), "tag") == ["123,450.01"]
     assert "L 100.5" in words(scene_of(bars=flat(99, 101), layers=levels(100.5)), "tag")
-    assert "+0.00%" in words(scene_of(bars=flat(5000, 4999.99)), "header")
+    assert "0.00%" in words(scene_of(bars=flat(5000, 4999.99)), "header")
     scene = scene_of("ht_trendmode")
     assert {*ticks(scene, 1)} == {"0", "1"} and words(scene, "legend")[-1] in ("0", "1")
 
@@ -122,6 +129,7 @@ def test_a_legend_says_what_was_found_or_why_nothing_is_drawn():
         return words(scene_of(name, **more), "legend")[1:]
 
     assert legend("cdl_hammer") == [f"▲ bullish: {output('cdl_hammer.found', BARS)[-200:].sum():g}"]
+    assert [text[:7] for text in legend("cdl_spinning_top")] == ["◆ found"]
     assert legend("cdl_3_stars_in_south") == ["(none found)"]
     assert legend("rising") == [f"◆ found: {(np.diff(BARS['close'])[-200:] > 0).sum()}"]
     assert legend("pivot_high(5, 3)")[0] == "(known 3 bars later)"

@@ -178,12 +178,11 @@ class _Layout:
         if pane is not self._panes[0]:
             return Scale.around(pane.low, pane.high, top + self._margin, bottom - self._margin)
         font, height = self._font, bottom - top
-        above, below = (
-            max(font, min(font * each, height / 4)) for each in marker_room(pane.layers)
-        )
+        above, below = (min(font * each, height / 4) for each in marker_room(pane.layers))
         if (self._chart.bars["volume"] > 0).any():
             # A wick that touched its column of volume would seem to go on down.
-            below = max(below, VOLUME_SHARE * height + font / 3)
+            below = VOLUME_SHARE * height + max(below, font / 3)
+        above, below = max(above, font), max(below, font)
         return Scale.around(pane.low, pane.high, top + above, bottom - below, self._chart.log)
 
     def _ticks(self, pane: Pane, scale: Scale, top: int, bottom: int) -> dict[float, str]:

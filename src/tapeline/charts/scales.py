@@ -40,6 +40,8 @@ class Scale(NamedTuple):
             # What is not above zero lies far below.
             values, low, high = np.log10(np.maximum(values, 1 / _LARGEST)), log10(low), log10(high)
         pixels = self.bottom + (values - low) / (high - low) * (self.top - self.bottom)
+        if isinstance(pixels, float):  # NumPy takes ten times as long over one number.
+            return min(max(pixels, -_FAR_PIXELS), _FAR_PIXELS)
         return np.minimum(np.maximum(pixels, -_FAR_PIXELS), _FAR_PIXELS)
 
     def between(self, top: float, bottom: float) -> "Scale":
@@ -114,7 +116,9 @@ def compact(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    return f"{value:+z,.2f}%" if isfinite(value) else UNKNOWN
+    if abs(value) < 0.005:
+        return "0.00%"
+    return f"{value:+,.2f}%" if isfinite(value) else UNKNOWN
 
 
 def _decimals(values: Floats, most: int, slack: float) -> int:

@@ -32,7 +32,8 @@ def pane_ticks(pane: Pane, scale: Scale, top: int, bottom: int, font: int) -> di
     add(sorted(guides, key=abs, reverse=True), 1.15)
     rounds = [x for x in reach.ticks(1.5 * font) if not pane.is_whole or x == round(x)]
     if len(heights) < 2 or not layer.y_range:
-        add(rounds, 1.25)
+        lines = [float(scale(guide)) for guide in guides]
+        add([x for x in rounds if all(abs(scale(x) - y) > 0.8 * font for y in lines)], 1.25)
     labels = _labelled([float(f"{guide:.6g}") for guide in guides], shorten=True)
     labels |= _labelled(rounds, shorten=True)
     return {value: labels.get(value) or labels[float(f"{value:.6g}")] for value in heights}

@@ -31,6 +31,8 @@ _PENETRATIONS = {"dark_cloud_cover": 0.5, "mat_hold": 0.5, "abandoned_baby": 0.3
 }
 # TA-Lib gives these +100 whatever they portend.
 _SIDES = {"doji": 0, "long_legged_doji": 0, "rickshaw_man": 0, "gravestone_doji": -1}
+# Their sign is only the candle's colour, so a chart gives them no direction.
+_INDECISIVE = ("spinning_top", "high_wave", "short_line")
 _DIRECTED = (
     Dots("bullish", "low", "up", size="large"),
     Dots("bearish", "high", "down", size="large"),
@@ -64,7 +66,9 @@ def _register(name: str, lookback: int) -> None:
         params=(number("penetration", penetration, 0, 10),) if penetration else (),
         signals=("found", "bullish", "bearish"),
         memory=Memory(lookback, lookback),
-        drawing=Drawing(overlay=True, dots=_DIRECTED if way else _UNDIRECTED),
+        drawing=Drawing(
+            overlay=True, dots=_DIRECTED if way and name not in _INDECISIVE else _UNDIRECTED
+        ),
     )(partial(_find, function.upper(), lookback, way))
 
 
