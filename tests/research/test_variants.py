@@ -17,6 +17,9 @@ APART = [
     "enter_short(close > close[a], stop=close + a * atr(b) / 2)",
     "enter_long(sma(ema(close, a + 1) - ema(close, b), 4) > 0)",
     "enter_long(close > sma(close, a), max_bars=b)",
+    "enter_long(macd(close, a + 1, b + 30).histogram > 0)",
+    "enter_long(close > ema(sma(close, a), 30 - b))",
+    "enter_long(close < bbands(close, a + 1, b / 10).lower)\nexit_long(macd(9, b + 9).signal < 0)",
     "x = a\na = 7\nenter_long(sma(close, x) > sma(close, a) + b / 100)",
 ]
 ENTANGLED = [
@@ -25,8 +28,8 @@ ENTANGLED = [
     "enter_long(close > (sma(close, b) if a > 6 else sma(close, 5)))",
     "enter_long(close > where(a > 6, sma(close, b), sma(close, 5)))",
     "enter_long(close > [sma(close, 5), sma(close, b)][a // 10 % 2 * 1 if a < 20 else 1])",
-    "enter_long(macd(close, a + 1, b + 30).histogram > 0)",
-    "enter_long(close > ema(sma(close, a), b))",
+    "enter_long(macd(close, a + 1, a + b).histogram > 0)",
+    "enter_long(supertrend(a + 1, b).flip_up)",
     "enter_long(bars_since(sma(close, a) > sma(close, b)) == 2)",
     "def f(x):\n    return sma(close, a * x)\nenter_long(close > f(b))",
     "enter_long(close > open, max_bars=a)\nenter_short(close < open, max_bars=b)",

@@ -28,11 +28,11 @@ class _TaLib:
 ta = _TaLib()
 
 
-def kernel(loop: Loop) -> Loop:
+def kernel(loop: Loop, **options: Any) -> Loop:
     """A loop over arrays, run as Python until it has done enough to be worth compiling.
 
     It is taken to make one step for each row of its first argument, or as many as that says if
-    it is a number.
+    it is a number. `options` are numba's.
     """
     steps = 0
     current: Callable[..., Any] = loop
@@ -46,7 +46,7 @@ def kernel(loop: Loop) -> Loop:
             if steps > _STEPS_BEFORE_COMPILING:
                 import numba
 
-                current = numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
+                current = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(loop)
         return current(*arguments)
 
     return cast(Loop, run)

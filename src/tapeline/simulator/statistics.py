@@ -1,5 +1,6 @@
 """The usual figures of an equity curve and its trades. A figure that is undefined is None."""
 
+from functools import partial
 from math import expm1, isfinite, log, sqrt
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from tapeline.simulator.tape import Tape
 YEAR_MS = 365.25 * DAY_MS
 Figures = dict[str, float | int | None]
 _SHORTEST_ANNUALISED_YEARS = 28 / 365.25
+_BLOCK = 64
 
 
 class Curve(NamedTuple):
@@ -120,25 +122,34 @@ def steps_per_year(tape: Tape, interval: Interval, *, trusts_calendar: bool) -> 
     return expected, f"the {calendar.name} calendar"
 
 
-@kernel
+@partial(kernel, fastmath={"reassoc"})
 def _reduce(equity: Floats, capital: float, ends: Times, sums: Floats) -> tuple[float, int]:
-    previous = peak = capital
-    least, peak_row, longest, first = 1.0, -1, 0, 0
+    """In loops without branches, which the compiler makes several times faster."""
+    first = 0
     for part in range(len(ends)):
         total = squares = losses = 0.0
-        sums[part, 0] = ends[part] - first
-        for row in range(max(first, 0), ends[part]):
-            value = equity[row] if equity[row] > 0 else 0.0
-            if value != previous and previous > 0:
-                change = value / previous - 1
-                total += change
-                squares += change * change
-                losses += change * change * (change < 0)
-                previous = value
-            if value >= peak:
-                peak, peak_row, longest = value, row, max(longest, row - peak_row - 1)
-            elif value < least * peak:
-                least = value / peak
-        sums[part, 1], sums[part, 2], sums[part, 3] = total, squares, losses
+        if first == 0 and ends[part] > 0:
+            total = max(equity[0], 0.0) / capital - 1
+            squares, losses = total * total, min(total, 0.0) * total
+        later = equity[max(first, 1) : ends[part]]
+        earlier = equity[max(first, 1) - 1 :]
+        for row in range(len(later)):
+            before = earlier[row]
+            change = (max(later[row], 0.0) - before) / before if before > 0 else 0.0
+            total += change
+            squares += change * change
+            losses += min(change, 0.0) * change
+        sums[part, 0], sums[part, 1] = ends[part] - first, total
+        sums[part, 2], sums[part, 3] = squares, losses
         first = ends[part]
-    return 1 - least, max(longest, first - peak_row - 1)
+    peak, least, peak_row, longest = capital, 1.0, -1, 0
+    for first in range(0, len(equity), _BLOCK):
+        block, records = equity[first : first + _BLOCK], 0
+        for row in range(len(block)):
+            records += (block[row] >= peak) | (block[row] < least * peak)
+        for row in range(first, first + len(block) if records else first):
+            if equity[row] >= peak:
+                peak, peak_row, longest = equity[row], row, max(longest, row - peak_row - 1)
+            elif equity[row] < least * peak:
+                least = equity[row] / peak
+    return 1 - max(least, 0.0), max(longest, len(equity) - peak_row - 1)

@@ -34,11 +34,11 @@ class Shifts:
 
     def __init__(self, outcomes: Floats, horizon: int) -> None:
         is_known = np.isfinite(outcomes)
-        self._steps = is_known.any(axis=0)
-        self._known: Flags = is_known.compress(self._steps, axis=1)
-        self._excess = np.where(is_known, outcomes, 0.0).compress(self._steps, axis=1)
+        self._steps = _where(np.logical_or.reduce(is_known))
+        self._known: Flags = is_known[:, self._steps]
+        self._excess = np.where(self._known, outcomes[:, self._steps], 0.0)
         # Each market's own, or events would get the credit for being on the one that rose most.
-        self._baselines = self._excess.sum(axis=1) / np.maximum(self._known.sum(axis=1), 1)
+        self._baselines = self._excess.sum(axis=1) / np.maximum(_counts(self._known), 1)
         np.subtract(self._excess, self._baselines[:, None], out=self._excess, where=self._known)
         self._horizon, self._count = horizon, self._known.shape[1]
         # Padded, because an FFT of an awkward length takes many times as long.
@@ -52,15 +52,15 @@ class Shifts:
 
     def baseline(self, events: Flags) -> float:
         """The mean of every step, with each market weighted by its share of these events."""
-        weights = (events.compress(self._steps, axis=1) & self._known).sum(axis=1)
-        weights = weights if weights.any() else self._known.sum(axis=1)
+        weights = _counts(events[:, self._steps] & self._known)
+        weights = weights if weights.any() else _counts(self._known)
         return float(np.average(self._baselines, weights=weights)) if weights.any() else np.nan
 
     def interval(self, events: Flags) -> tuple[float, float, float] | None:
         """The 95 % interval of the events' mean less the baseline's, and a two-sided p-value."""
-        mask = events.compress(self._steps, axis=1) & self._known
+        mask = events[:, self._steps] & self._known
         own = self._excess[mask]
-        if len(own) < FEWEST_EVENTS or len(own) == self._known.sum() or not own.any():
+        if len(own) < FEWEST_EVENTS or len(own) == np.count_nonzero(self._known) or not own.any():
             return None
         seen, size = float(own.mean()), float(np.sqrt((own * own).mean()))
         pattern = self._transformed(mask, "constant").conj()
@@ -95,15 +95,16 @@ class Shifts:
         return [self._transformed(each, "wrap") for each in (excess, excess * excess, *known)]
 
     def _transformed(self, values: NDArray[Any], padding: Any) -> Spectra:
-        """A row for each market and each offset within a stride."""
-        if self._stride > 1:
-            whole = np.pad(values, [(0, 0), (0, _STRIDES * self._stride - self._count)], padding)
-            values = np.hstack(list(whole.reshape(-1, _STRIDES, self._stride))).T
-        return np.fft.rfft(np.ascontiguousarray(values, np.float64), self._size)
+        """By market, frequency, and offset within a stride."""
+        if spare := self._places * self._stride - self._count:
+            values = np.pad(values, [(0, 0), (0, spare)], padding)
+        strides = values.reshape(len(values), self._places, self._stride)
+        return np.fft.rfft(strides.astype(np.float64, copy=False), self._size, axis=1)
 
     def _scores(self, pattern: Spectra, history: list[Spectra], events: int) -> Floats:
         """For each shift, the mean of its outcomes over their root mean square."""
-        lags = np.fft.irfft([np.einsum("ij,ij->j", pattern, each) for each in history], self._size)
+        products = [np.einsum("mfo,mfo->f", pattern, each) for each in history]
+        lags = np.fft.irfft(products, self._size)
         if self._size > self._places:
             lags = lags[:, : self._places] + lags[:, -self._places :]
         sums, squares, *known = lags
@@ -113,9 +114,19 @@ class Shifts:
         return scores
 
 
+def _where(flags: Flags) -> slice | NDArray[np.intp]:
+    """A slice if they are all together, as they usually are, which saves a copy."""
+    together = slice(first := int(flags.argmax()), first + np.count_nonzero(flags))
+    return together if flags[together].all() else np.flatnonzero(flags)
+
+
+def _counts(flags: Flags) -> NDArray[np.intp]:
+    return np.array([np.count_nonzero(row) for row in flags])
+
+
 def _period(mask: Flags) -> int | None:
     """The few steps after which nearly all events come again, as they do for an hour of the day."""
-    rows = np.flatnonzero(mask if mask.mean() <= 0.5 else ~mask)[:2000]
+    rows = np.flatnonzero(mask if 2 * np.count_nonzero(mask) <= len(mask) else ~mask)[:2000]
     if len(rows) < 8:
         return None
     lags = np.arange(1, min(_FEWEST_PLACEMENTS, len(mask) // 4) + 1)

@@ -85,7 +85,7 @@ def study_result(
     grouping = Grouping.fitted(study.by, seen.dimensions, seen.events)
     groups = grouping.split(seen.dimensions, seen.events)
     _check_size(seen, len(groups))
-    rows, baselines, path = [], [], []
+    rows, grouped, baselines, path = [], [], [], []
     ahead = _path_horizons(study.horizons, seen.events.size)
     for done, horizon in enumerate(ahead):
         progress.reach("computing", done / len(ahead))
@@ -93,25 +93,24 @@ def study_result(
         shifts, is_known = Shifts(returns, horizon), np.isfinite(returns)
         overall = _against(returns, seen.events, shifts)
         path.append(_path_row(returns[seen.events & is_known], overall))
+        compared = []
+        for _, mask in groups if horizon in study.horizons else ():
+            progress.reach("computing", done / len(ahead))
+            compared.append(_against(returns, mask, shifts))
+        del shifts  # It is several times the size of the returns.
         if horizon not in study.horizons:
             continue
-        outcomes = returns, *seen.excursions(horizon)
-        baselines.append({"horizon": horizon} | outcome_figures(*outcomes, is_known))
-        rows.append({"horizon": horizon, "group": None} | outcome_figures(*outcomes, seen.events))
-        rows[-1] |= overall
-        for group, mask in groups:
-            progress.reach("computing", done / len(ahead))
-            rows.append({"horizon": horizon, "group": group} | outcome_figures(*outcomes, mask))
-            rows[-1] |= _against(returns, mask, shifts)
-    summary: dict[str, Any] = {
-        "events_total": len(events),
-        "horizons": [row for row in rows if row["group"] is None],
-        "baseline": baselines,
-    }
-    for row in summary["horizons"]:
-        del row["group"]
+        outcomes, named = (returns, *seen.excursions(horizon)), {"horizon": horizon}
+        baselines.append(named | outcome_figures(*outcomes, is_known))
+        rows.append(named | outcome_figures(*outcomes, seen.events) | overall)
+        grouped += [
+            named | {"group": group} | outcome_figures(*outcomes, mask) | against
+            for (group, mask), against in zip(groups, compared, strict=True)
+        ]
+        del outcomes
+    summary: dict[str, Any] = {"events_total": len(events), "horizons": rows, "baseline": baselines}
     if study.by:
-        summary["groups"] = [row for row in rows if "group" in row]
+        summary["groups"] = grouped
     if study.measures:
         summary["measures"] = list(_measures(seen, groups, progress))
     summary["assumptions"] = {"method": _METHOD} | (
@@ -237,8 +236,10 @@ def _ahead(bars: Series, prices: Floats, horizon: int) -> Floats:
     """From the next open to the price so many bars on, in percent."""
     result, count = np.full(len(bars), np.nan), len(bars) - horizon
     if count > 0:
-        opens = bars["open"][1 : count + 1]
-        np.divide(100 * (prices[horizon:] - opens), opens, out=result[:count], where=opens > 0)
+        opens, known = bars["open"][1 : count + 1], result[:count]
+        np.subtract(prices[horizon:], opens, out=known, where=opens > 0)
+        known /= opens
+        known *= 100
     return result
 
 

@@ -1,28 +1,31 @@
 """A strategy under each setting of a sweep.
 
 Checking a script costs more than trading it on ten thousand bars. Where each input shapes only its
-own part of the script, as two averages' lengths do, it is checked once for each value and not for
-each combination, and the combinations are put together from those parts.
+own part of the script, such as one average or one parameter of MACD, it is checked once for each
+value and not for each combination, and the combinations are put together from those parts.
 """
 
 import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple, Protocol
 
 from tapeline.core.series import PRICE_COLUMNS
-from tapeline.indicators import INDICATORS
+from tapeline.indicators import INDICATORS, Setup
 from tapeline.language import Budget, Node, Script, evaluate
 from tapeline.language.evaluator import on_every_bar
 from tapeline.language.functions import FUNCTIONS
 from tapeline.language.graph import Step
 from tapeline.language.parser import parse
+from tapeline.language.steps import IndicatorCall
 from tapeline.research.loader import Loaded
 from tapeline.research.runs.strategy import Strategy
 from tapeline.simulator import Rule, Signals
 
 Grid = Mapping[str, Sequence[Any]]
 Compile = Callable[[Mapping[str, Any]], Script]
+Place = Sequence[int]
+"""For each input, which of its values a setting has."""
 _MOST_PARTS = 500
 
 
@@ -76,7 +79,7 @@ class _OfOneInput(NamedTuple):
 
 
 class _OfSeveral(NamedTuple):
-    step: Step
+    step_at: Callable[[Place], Step]
     args: Sequence[int]
     """Positions among the parts."""
 
@@ -85,11 +88,10 @@ class Assembled:
     def __init__(self, sweep: Grid, compile_with: Compile) -> None:
         first = {name: values[0] for name, values in sweep.items()}
         axes = [[compile_with(first | {name: v}) for v in sweep[name]] for name in sweep]
-        extremes = [{name: pick(values) for name, values in sweep.items()} for pick in (min, max)]
-        self.scripts: Sequence[Script] = [
-            *map(compile_with, extremes),
-            *(s for a in axes for s in a),
-        ]
+        # The longest warm-up is at a corner, and that may lie on no axis.
+        ends = {name: sorted({min(values), max(values)}) for name, values in sweep.items()}
+        corners = [c for c in combinations(ends) if sum(c[k] != first[k] for k in first) > 1]
+        self.scripts: Sequence[Script] = [*map(compile_with, corners), *chain(*axes)]
         self._places = list(product(*(range(len(axis)) for axis in axes)))
         strategies = [list(map(Strategy, axis)) for axis in axes]
         rules = [[each.rules for each in axis] for axis in strategies]
@@ -110,18 +112,14 @@ class Assembled:
         values: list[Any] = []
         for part in self._parts:
             if isinstance(part, _OfSeveral):
-                values.append(part.step.compute(inputs, budget, *[values[at] for at in part.args]))
+                args = [values[at] for at in part.args]
+                values.append(part.step_at(place).compute(inputs, budget, *args))
             else:
                 node = part.nodes[place[part.axis]]
                 known = inputs.memo.get(node)
                 values.append(evaluate([node], inputs, budget)[0] if known is None else known)
-        shown, count = (
-            [
-                on_every_bar(values[root], len(inputs.bars))[market.first_row :]
-                for root in self._roots
-            ],
-            len(self._rules[0]),
-        )
+        bars, first, count = len(inputs.bars), market.first_row, len(self._rules[0])
+        shown = [on_every_bar(values[root], bars)[first:] for root in self._roots]
         return Signals(shown[:count], shown[count:])
 
     def _add(self, nodes: tuple[tuple[Node, ...], ...]) -> int:
@@ -132,16 +130,40 @@ class Assembled:
         part: _OfOneInput | _OfSeveral = _OfOneInput(changing[0], nodes[changing[0]])
         if len(changing) > 1:
             first = nodes[0][0]
-            shapes = {(each.step, len(each.args)) for axis in nodes for each in axis}
-            if len(shapes) > 1 or first.step.memory.unbounded or len(self._parts) > _MOST_PARTS:
+            shapes = {(len(each.args), each.step.memory.unbounded) for each in chain(*nodes)}
+            if shapes != {(len(first.args), False)} or len(self._parts) > _MOST_PARTS:
                 raise Entangled
+            step_at = _step_at([[each.step for each in axis] for axis in nodes], len(changing))
             args = [
                 self._add(tuple(tuple(each.args[at] for each in axis) for axis in nodes))
                 for at in range(len(first.args))
             ]
-            part = _OfSeveral(first.step, args)
+            part = _OfSeveral(step_at, args)
         self._parts.append(part)
         return self._positions.setdefault(nodes, len(self._parts) - 1)
+
+
+def _step_at(steps: Sequence[Sequence[Step]], inputs: int) -> Callable[[Place], Step]:
+    """One step for all settings, or one indicator with each parameter from a single input."""
+    first = steps[0][0]
+    if all(each == first for each in chain(*steps)):
+        return lambda _place: first
+    calls = [[each for each in axis if isinstance(each, IndicatorCall)] for axis in steps]
+    # Its results are not remembered, which is a loss if some input leaves it the same.
+    repeats = inputs < sum(len(axis) > 1 for axis in steps)
+    if repeats or calls != steps or len({each.name for each in chain(*calls)}) > 1:
+        raise Entangled
+    indicator = calls[0][0].setup.indicator
+    axis_of = {
+        name: _only_axis([[each.setup.params[name] for each in axis] for axis in calls]) or 0
+        for name in calls[0][0].setup.params
+    }
+
+    def at(place: Place) -> Step:
+        params = {k: calls[axis][place[axis]].setup.params[k] for k, axis in axis_of.items()}
+        return IndicatorCall(indicator.name, tuple(params.values()), Setup(indicator, params))
+
+    return at
 
 
 def _only_axis(values: Sequence[Sequence[Any]]) -> int | None:
@@ -175,7 +197,7 @@ def _require_apart(statements: Sequence[ast.stmt], swept: Collection[str]) -> No
         is_order = called.startswith(("enter_", "exit_"))
         has_series = isinstance(syntax, ast.BinOp | ast.Compare) and None in found
         is_offset = isinstance(syntax, ast.Subscript | ast.Attribute) and found[0] is None
-        if len(held) < 2 and (is_indicator or is_order or has_series or is_offset):
+        if is_indicator or (len(held) < 2 and (is_order or has_series or is_offset)):
             return None
         if len(held) > 1 or (held and not isinstance(syntax, ast.BinOp | ast.UnaryOp)):
             raise Entangled
