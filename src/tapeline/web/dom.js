@@ -10,24 +10,34 @@ export function h(selector, ...children) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(element.style, value);
     else if (name.startsWith("aria-")) element.setAttribute(name, value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  element.replaceChildren(
+    ...children.flat(Infinity).filter((child) => child != null && child !== false),
+  );
   return element;
 }
 
 /** Buttons of which one is pressed. Its `choose(value)` presses one without telling `onChoice`. */
 export function choices(label, values, chosen, onChoice) {
-  const entries = Array.isArray(values) ? values.map((value) => [value, value]) : Object.entries(values);
+  const entries = Array.isArray(values)
+    ? values.map((value) => [value, value])
+    : Object.entries(values);
   const buttons = entries.map(([value, text]) =>
-    h("button.quiet", { type: "button", value, onclick: () => (group.choose(value), onChoice(value)) }, text),
+    h(
+      "button.quiet",
+      { type: "button", value, onclick: () => (group.choose(value), onChoice(value)) },
+      text,
+    ),
   );
   const group = h(".toolbar.choices", { role: "group", "aria-label": label }, buttons);
-  group.choose = (value) => buttons.forEach((one) => one.setAttribute("aria-pressed", one.value === value));
+  group.choose = (value) =>
+    buttons.forEach((one) => one.setAttribute("aria-pressed", one.value === value));
   group.choose(chosen);
   return group;
 }

@@ -11,7 +11,9 @@ const TOKENS = new RegExp(
     /(?<number>\b\d[\d_.]*)/,
     /(?<call>\w+(?=\())/,
     /\w+|\s+|./,
-  ].map((pattern) => pattern.source).join("|"),
+  ]
+    .map((pattern) => pattern.source)
+    .join("|"),
   "gu",
 );
 
@@ -50,7 +52,8 @@ export class Editor {
     const { source, signal } = this;
     let verdict = { ok: true, diagnostics: [] };
     try {
-      if (source.trim()) verdict = await post("scripts/validate", { source, timeframe: this.timeframe() }, signal);
+      if (source.trim())
+        verdict = await post("scripts/validate", { source, timeframe: this.timeframe() }, signal);
     } catch (error) {
       verdict = { ok: false, diagnostics: [{ severity: "error", message: error.message }] };
     }
@@ -59,7 +62,11 @@ export class Editor {
     this.box.ariaInvalid = String(!verdict.ok);
     this.paint();
     const valid = verdict.kind && verdict.ok && h("p.up", `✓ Valid ${verdict.kind}`);
-    fill(this.report, valid, verdict.diagnostics.map((one) => this.diagnostic(one)));
+    fill(
+      this.report,
+      valid,
+      verdict.diagnostics.map((one) => this.diagnostic(one)),
+    );
     this.onChecked(verdict);
   }
 
@@ -70,8 +77,17 @@ export class Editor {
       this.box.focus();
       this.box.setSelectionRange(at, at);
     };
-    const place = h(severity === "error" ? "span.down" : "span.warn", line ? `${line}:${column} ${severity}` : severity);
-    return h("button.quiet", { type: "button", onclick }, place, ` ${message} `, h("span.faint", fix));
+    const place = h(
+      severity === "error" ? "span.down" : "span.warn",
+      line ? `${line}:${column} ${severity}` : severity,
+    );
+    return h(
+      "button.quiet",
+      { type: "button", onclick },
+      place,
+      ` ${message} `,
+      h("span.faint", fix),
+    );
   }
 
   paint() {

@@ -7,7 +7,10 @@ const METHOD_NOT_FOUND = -32601;
 const LIVE_MS = 5000;
 const waiting = new Map();
 let lastId = 0;
-let asked, hostCapabilities, turn = 0, timer;
+let asked,
+  hostCapabilities,
+  turn = 0,
+  timer;
 
 const post = (message) => parent.postMessage({ jsonrpc: "2.0", ...message }, "*");
 
@@ -69,7 +72,10 @@ const handlers = {
     const image = content.find((item) => item.type === "image");
     const text = content.find((item) => item.type === "text")?.text;
     const src = image && `data:${image.mimeType};base64,${image.data}`;
-    fill(returned, image ? h("img", { src, alt: "The chart" }) : h(isError ? "p.problem" : "pre", text));
+    fill(
+      returned,
+      image ? h("img", { src, alt: "The chart" }) : h(isError ? "p.problem" : "pre", text),
+    );
     if (!isError && asked && hostCapabilities.serverResources) draw(asked);
   },
   "ui/resource-teardown"() {

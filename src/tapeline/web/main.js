@@ -20,7 +20,9 @@ const VIEWS = {
 let [signedIn, leaving, main] = [];
 
 function icon(outline) {
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const [svg, path] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.ariaHidden = "true";
   path.setAttribute("d", outline);
@@ -34,7 +36,9 @@ function switchTheme() {
 
 function showFrame() {
   main = h("main", { tabindex: -1 });
-  const tabs = Object.entries(VIEWS).map(([name, [title, outline]]) => h("a", { href: link(name) }, icon(outline), title));
+  const tabs = Object.entries(VIEWS).map(([name, [title, outline]]) =>
+    h("a", { href: link(name) }, icon(outline), title),
+  );
   const header = h(
     "header",
     h("button.skip", { onclick: () => main.focus() }, "Skip to content"),
@@ -56,7 +60,8 @@ async function showView(takesFocus) {
   const { signal } = (leaving = new AbortController());
   const given = { ...Object.fromEntries(new URLSearchParams(query)), ...state.handover };
   state.handover = null;
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === link(name) ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a"))
+    tab.ariaCurrent = tab.hash === link(name) ? "page" : null;
   document.title = `${VIEWS[name][0]} · tapeline`;
   const { default: view } = await import(`./views/${name}.js`);
   if (signal.aborted) return;
@@ -110,7 +115,8 @@ async function start() {
   await showView(false);
 }
 
-if (localStorage.getItem(THEME)) document.documentElement.dataset.theme = localStorage.getItem(THEME);
+if (localStorage.getItem(THEME))
+  document.documentElement.dataset.theme = localStorage.getItem(THEME);
 addEventListener("hashchange", () => (codeInAddress() || !state.me ? start() : showView(true)));
 addEventListener("signedout", () => showSignIn());
 start();

@@ -1,4 +1,5 @@
 // What the views share: who is signed in, what this browser remembers, and the pace of polling.
+import { queryString } from "./api.js";
 
 const METERED_MS = 60_000;
 
@@ -11,10 +12,11 @@ export const state = {
 
 const storageKey = (name) => `tapeline.${state.me.account}.${name}`;
 export const recall = (name) => JSON.parse(localStorage.getItem(storageKey(name)));
-export const remember = (name, value) => localStorage.setItem(storageKey(name), JSON.stringify(value));
+export const remember = (name, value) =>
+  localStorage.setItem(storageKey(name), JSON.stringify(value));
 export const may = (scope) => state.me.scopes.includes(scope);
 
-export const link = (view, query) => `#/${view}${query ? `?${new URLSearchParams(query)}` : ""}`;
+export const link = (view, query) => `#/${view}${queryString(query)}`;
 
 export function go(view, handover = null) {
   state.handover = handover;

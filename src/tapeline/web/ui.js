@@ -14,31 +14,50 @@ export const columns = (side, ...main) => h(".columns", h(".stack", side), h(".s
 export const row = (...children) => h(".row", children);
 export const hint = (...text) => h("p.faint", text);
 export const notes = (texts = []) => texts.map((text) => h("p.note", text));
-export const more = (summary, ...children) => h("details", h("summary", summary), h(".stack", children));
-export const chartLink = (symbol, timeframe) =>
-  h("a", { href: link("chart", timeframe ? { symbol, timeframe } : { symbol }) }, symbol);
+export const more = (summary, ...children) =>
+  h("details", h("summary", summary), h(".stack", children));
+export const chartLink = (symbol, timeframe, book) =>
+  h("a", { href: link("chart", { symbol, timeframe: timeframe || null, book }) }, symbol);
 
 export const field = (label, control) => h("label.field", h("span", label), control);
-export const check = (label, name, checked) => h("label.check", h("input", { type: "checkbox", name, checked }), label);
+export const check = (label, name, checked) =>
+  h("label.check", h("input", { type: "checkbox", name, checked }), label);
 export const input = (name, attributes) =>
-  h("input", { name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
-export const numberInput = (name, attributes) => input(name, { type: "number", step: "any", ...attributes });
+  h("input", {
+    name,
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    ...attributes,
+  });
+export const numberInput = (name, attributes) =>
+  input(name, { type: "number", step: "any", ...attributes });
 export const textarea = (name, text, attributes) =>
   h("textarea", { name, rows: 3, autocapitalize: "off", spellcheck: "false", ...attributes }, text);
 
 /** `options` is a list of values, or their labels by value. */
 export function select(name, options, chosen, attributes) {
-  const entries = Array.isArray(options) ? options.map((one) => [one, one]) : Object.entries(options);
-  const items = entries.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  const entries = Array.isArray(options)
+    ? options.map((one) => [one, one])
+    : Object.entries(options);
+  const items = entries.map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
   return h("select", { name, ...attributes }, items);
 }
+
+export const timeframeField = (name, chosen) =>
+  field("Timeframe", select(name, [...new Set([...TIMEFRAMES, chosen])], chosen));
 
 /** An input with a list under it. `suggest(text)` gives [value, description] pairs. */
 export function suggesting(name, suggest, attributes) {
   const list = h("datalist", { id: `list-${++lastId}` });
   const update = debounced(async () => {
     const found = await suggest(box.value.trim()).catch(() => []);
-    fill(list, found.map(([value, text]) => h("option", { value }, text)));
+    fill(
+      list,
+      found.map(([value, text]) => h("option", { value }, text)),
+    );
   });
   const box = input(name, { list: list.id, oninput: update, onfocus: update, ...attributes });
   return Object.assign(h("span.suggesting", box, list), { box });
@@ -119,7 +138,8 @@ export function dependOn(control, parts) {
 
 /** A button that does something. With `ask`, only once that question is answered with yes. */
 export function action(label, work, { ask, kind = "", about } = {}) {
-  const onclick = () => (!ask || confirm(ask)) && whileBusy(button, work, (message) => toast(message, "down"));
+  const onclick = () =>
+    (!ask || confirm(ask)) && whileBusy(button, work, (message) => toast(message, "down"));
   const named = about ? { "aria-label": `${label} ${about}` } : {};
   const button = h(`button${kind && `.${kind}`}`, { type: "button", onclick, ...named }, label);
   return button;
@@ -144,22 +164,37 @@ export function copyable(text) {
   return h(".copyable", code, action("Copy", copy));
 }
 
-export const secret = (what, text) => [h("p.note", `${what} is shown only this once.`), copyable(text)];
+export const secret = (what, text) => [
+  h("p.note", `${what} is shown only this once.`),
+  copyable(text),
+];
 
 /**
  * `cells` is a list of the rows' keys, or by heading a key or a function of the row.
- * A heading that starts with "#" is of numbers, and one that starts with "_" is for screen readers.
+ * A heading that starts with "#" is of numbers, and one that starts with "_" is only spoken.
  */
 export function table(rows, cells, empty = "Nothing yet.") {
   if (!rows.length) return h("p.empty", empty);
-  const entries = Array.isArray(cells) ? cells.map((key) => [title(key), key]) : Object.entries(cells);
+  const entries = Array.isArray(cells)
+    ? cells.map((key) => [title(key), key])
+    : Object.entries(cells);
   const specs = entries.map(([heading, cell]) => ({
     heading: heading[0] === "_" ? h("span.unseen", heading.slice(1)) : heading.replace(/^#/, ""),
-    kind: heading[0] === "#" || rows.some((one) => typeof one[cell] === "number") ? ".number" : "",
+    label: heading[0] === "_" ? null : heading.replace(/^#/, ""),
+    kind:
+      /^[#_]/.test(heading) || rows.some((one) => typeof one[cell] === "number") ? ".number" : "",
     write: typeof cell === "function" ? cell : (one) => shown(one[cell], cell),
   }));
-  const head = h("tr", specs.map(({ heading, kind }) => h(`th${kind}`, { scope: "col" }, heading)));
-  const body = rows.map((one) => h("tr", specs.map(({ kind, write }) => h(`td${kind}`, write(one)))));
+  const head = h(
+    "tr",
+    specs.map(({ heading, kind }) => h(`th${kind}`, { scope: "col" }, heading)),
+  );
+  const body = rows.map((one) =>
+    h(
+      "tr",
+      specs.map(({ kind, label, write }) => h(`td${kind}`, { "data-label": label }, write(one))),
+    ),
+  );
   return h(".scroller", h("table", h("thead", head), h("tbody", body)));
 }
 
@@ -168,12 +203,18 @@ export const keysOf = (rows) => [...new Set(rows.flatMap(Object.keys))];
 /** Some keys of an object, as large figures or as a list. */
 export function facts(object, keys = Object.keys(object), kind = "facts") {
   const known = keys.filter((key) => key in object);
-  return h(`dl.${kind}`, known.map((key) => h("div", h("dt", title(key)), h("dd", shown(object[key], key)))));
+  return h(
+    `dl.${kind}`,
+    known.map((key) => h("div", h("dt", title(key)), h("dd", shown(object[key], key)))),
+  );
 }
 
 /** Shows `render(await load())`, and again on `refresh()` or every so often, if it has changed. */
 export function loaded(load, render, { everyMs, signal } = {}) {
-  const [problem, content] = [h("p.problem", { role: "alert" }), h(".stack", h("p.empty", "Loading…"))];
+  const [problem, content] = [
+    h("p.problem", { role: "alert" }),
+    h(".stack", h("p.empty", "Loading…")),
+  ];
   const element = h(".stack", problem, content);
   let [last, turn] = [null, 0];
   element.refresh = async () => {
@@ -182,7 +223,9 @@ export function loaded(load, render, { everyMs, signal } = {}) {
       const data = await load();
       if (mine !== turn) return;
       fill(problem);
-      if (last !== (last = JSON.stringify(data))) keepingPlace(content, () => fill(content, render(data)));
+      const text = JSON.stringify(data);
+      if (text !== last) keepingPlace(content, () => fill(content, render(data)));
+      last = text;
     } catch (error) {
       if (mine !== turn || error.name === "AbortError") return;
       fill(problem, error.message);
@@ -198,8 +241,15 @@ export function loaded(load, render, { everyMs, signal } = {}) {
 function keepingPlace(element, redraw) {
   const name = (control) => control.ariaLabel ?? control.href ?? control.textContent;
   const focused = element.contains(document.activeElement) && name(document.activeElement);
-  const scrolls = [...element.querySelectorAll(".scroller")].map((one) => [one.scrollLeft, one.scrollTop]);
+  const scrolls = [...element.querySelectorAll(".scroller")].map((one) => [
+    one.scrollLeft,
+    one.scrollTop,
+  ]);
   redraw();
-  element.querySelectorAll(".scroller").forEach((one, at) => scrolls[at] && one.scrollTo(...scrolls[at]));
-  [...element.querySelectorAll("a, button")].find((one) => name(one) === focused)?.focus({ preventScroll: true });
+  element
+    .querySelectorAll(".scroller")
+    .forEach((one, at) => scrolls[at] && one.scrollTo(...scrolls[at]));
+  [...element.querySelectorAll("a, button")]
+    .find((one) => name(one) === focused)
+    ?.focus({ preventScroll: true });
 }

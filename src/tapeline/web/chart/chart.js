@@ -50,8 +50,11 @@ export class Chart {
 
   reset() {
     if (!this.drawing) return;
-    const curves = this.drawing.panes.flatMap((pane) => pane.layers).flatMap((layer) => layer.curves);
-    this.edge = Math.max(this.count, ...curves.map((curve) => curve.values.length)) - 1 + MARGIN_BARS;
+    const curves = this.drawing.panes
+      .flatMap((pane) => pane.layers)
+      .flatMap((layer) => layer.curves);
+    this.edge =
+      Math.max(this.count, ...curves.map((curve) => curve.values.length)) - 1 + MARGIN_BARS;
     const fitting = this.whole ? Infinity : (this.element.clientWidth || 700) / USUAL_PITCH;
     this.span = Math.max(FEWEST_BARS, Math.min(fitting, this.edge + 1));
     this.cursor = null;
@@ -73,7 +76,11 @@ export class Chart {
   /** Moves the crosshair by so many bars, scrolls after it, and says what it is on. */
   step(rows) {
     if (!this.frame) return;
-    const row = clamp((this.cursor?.row ?? Math.min(this.count - 1, Math.floor(this.edge))) + rows, 0, this.count - 1);
+    const row = clamp(
+      (this.cursor?.row ?? Math.min(this.count - 1, Math.floor(this.edge))) + rows,
+      0,
+      this.count - 1,
+    );
     this.cursor = { row, y: this.frame.panes[0].y(this.drawing.bars.close[row]), isKeyed: true };
     this.move(clamp(this.edge, row + MARGIN_BARS, row + this.span - 2), this.span);
   }
@@ -121,16 +128,26 @@ export class Chart {
     const color = (role) => roles[role] ?? role;
     const [first, last] = [Math.max(0, Math.floor(edge - span)), Math.ceil(edge)];
     const floor = height - TIME_AXIS_HEIGHT;
-    const weights = drawing.panes.map((pane, index) => pane.weight + (index ? 0 : 0.3 * drawing.panes.length));
+    const weights = drawing.panes.map(
+      (pane, index) => pane.weight + (index ? 0 : 0.3 * drawing.panes.length),
+    );
     const unit = floor / weights.reduce((sum, weight) => sum + weight);
     let bottom = 0;
     const panes = drawing.panes.map((pane, index) => {
       const range = valueRange(pane, index ? null : drawing.bars, first, last);
       const size = Math.max(...range.map(Math.abs));
       const write = (value) => (index ? brief(value, size) : fixed(value, drawing.decimals));
-      return { layers: pane.layers, range, write, top: bottom, bottom: (bottom += weights[index] * unit) };
+      return {
+        layers: pane.layers,
+        range,
+        write,
+        top: bottom,
+        bottom: (bottom += weights[index] * unit),
+      };
     });
-    const widths = panes.flatMap(({ range, write }) => range.map((end) => pen.measureText(write(end)).width));
+    const widths = panes.flatMap(({ range, write }) =>
+      range.map((end) => pen.measureText(write(end)).width),
+    );
     const right = width - Math.ceil(Math.max(...widths) / 4) * 4 - 14;
     this.writeLegends(panes, right, color);
     panes.forEach((pane, index) => {
@@ -140,7 +157,18 @@ export class Chart {
       pane.y = valueScale(pane.range, pane.top + above, pane.bottom - below, drawing.log && !index);
     });
     const pitch = right / span;
-    return { width, height, right, floor, first, last, pitch, panes, color, x: (row) => right - (edge - row) * pitch };
+    return {
+      width,
+      height,
+      right,
+      floor,
+      first,
+      last,
+      pitch,
+      panes,
+      color,
+      x: (row) => right - (edge - row) * pitch,
+    };
   }
 
   writeLegends(panes, right, color) {

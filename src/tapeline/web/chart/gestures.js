@@ -7,7 +7,8 @@ export const KEY_HELP =
 export function attachGestures(chart, { wheelNeedsFocus }) {
   const { element, canvas } = chart;
   const pointers = new Map();
-  const spread = () => Math.max(20, Math.max(...pointers.values()) - Math.min(...pointers.values()));
+  const spread = () =>
+    Math.max(20, Math.max(...pointers.values()) - Math.min(...pointers.values()));
 
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button) return;
@@ -20,7 +21,8 @@ export function attachGestures(chart, { wheelNeedsFocus }) {
       const [moved, before] = [offsetX - pointers.get(pointerId), spread()];
       pointers.set(pointerId, offsetX);
       chart.drag(moved / pointers.size);
-      if (pointers.size > 1) chart.zoom(before / spread(), Math.min(...pointers.values()) + spread() / 2);
+      if (pointers.size > 1)
+        chart.zoom(before / spread(), Math.min(...pointers.values()) + spread() / 2);
     }
     chart.point(offsetX, offsetY);
   });
@@ -28,7 +30,10 @@ export function attachGestures(chart, { wheelNeedsFocus }) {
     canvas.addEventListener(name, (event) => pointers.delete(event.pointerId));
   }
   // A finger leaves the crosshair where it was lifted.
-  canvas.addEventListener("pointerleave", (event) => event.pointerType === "touch" || chart.point());
+  canvas.addEventListener(
+    "pointerleave",
+    (event) => event.pointerType === "touch" || chart.point(),
+  );
   canvas.addEventListener("dblclick", () => chart.reset());
   element.addEventListener("blur", () => chart.point());
 

@@ -19,8 +19,11 @@ export function priceLegend(drawing, row) {
     ),
     h(
       ".entry.prices",
-      ["open", "high", "low", "close"].map((name) => reading(name[0].toUpperCase(), fixed(bars[name][row], decimals))),
-      change != null && h(change < 0 ? "span.down" : "span.up", `${change < 0 ? "" : "+"}${fixed(change, 2)}%`),
+      ["open", "high", "low", "close"].map((name) =>
+        reading(name[0].toUpperCase(), fixed(bars[name][row], decimals)),
+      ),
+      change != null &&
+        h(change < 0 ? "span.down" : "span.up", `${change < 0 ? "" : "+"}${fixed(change, 2)}%`),
       bars.volume[row] != null && reading("Vol", brief(bars.volume[row])),
     ),
   ];
@@ -42,7 +45,11 @@ export function layerLegend({ label, note, curves, columns, marks }, row, write,
       // What is drawn in hindsight was not known on this bar, so it has no value here.
       return word(role, curve.hindsight ? curve.label : reading(curve.label, curve.values[row]));
     }),
-    columns.map((one) => word(one.values[row] < 0 ? "down" : "up", reading(one.label, one.values[row]))),
-    marks.filter((one) => one.in_legend).map((one) => word(one.color, `${MARK_SIGNS[one.shape]} ${one.label}`)),
+    columns.map((one) =>
+      word(one.values[row] < 0 ? "down" : "up", reading(one.label, one.values[row])),
+    ),
+    marks
+      .filter((one) => one.in_legend)
+      .map((one) => word(one.color, `${MARK_SIGNS[one.shape]} ${one.label}`)),
   );
 }

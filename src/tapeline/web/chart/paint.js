@@ -6,10 +6,28 @@ export const TIME_AXIS_HEIGHT = 24;
 const VOLUME_SHARE = 0.16;
 const MARK_RADII = { small: 2.2, medium: 3.8, large: 5.5 };
 const MARK_CORNERS = {
-  up: [[0, -1.3], [1.2, 0.9], [-1.2, 0.9]],
-  down: [[0, 1.3], [1.2, -0.9], [-1.2, -0.9]],
-  diamond: [[0, -1.3], [1.2, 0], [0, 1.3], [-1.2, 0]],
-  square: [[-1, -1], [1, -1], [1, 1], [-1, 1]],
+  up: [
+    [0, -1.3],
+    [1.2, 0.9],
+    [-1.2, 0.9],
+  ],
+  down: [
+    [0, 1.3],
+    [1.2, -0.9],
+    [-1.2, -0.9],
+  ],
+  diamond: [
+    [0, -1.3],
+    [1.2, 0],
+    [0, 1.3],
+    [-1.2, 0],
+  ],
+  square: [
+    [-1, -1],
+    [1, -1],
+    [1, 1],
+    [-1, 1],
+  ],
 };
 
 /** `frame` is the chart's layout: its size, rows, `x(row)`, panes and `color(role)`. */
@@ -42,7 +60,8 @@ export class Painter {
       this.box("grid", 0, y(value), this.right, 1);
       const decimals = Math.max(0, -Math.floor(Math.log10(step) + 1e-9));
       const label = !bars && step >= 1e4 ? brief(value, 1e5) : fixed(value, decimals);
-      this.text("neutral", label, this.right + 7, y(value));
+      const isUnderTag = bars && Math.abs(y(value) - y(bars.close.at(-1))) < 14;
+      if (!isUnderTag) this.text("neutral", label, this.right + 7, y(value));
     }
     pen.save();
     pen.beginPath();
@@ -56,7 +75,8 @@ export class Painter {
     for (const layer of layers) this.inFront(layer, y);
     pen.restore();
     this.box("border", 0, bottom, this.width, 1);
-    for (const { price, color } of layers.flatMap((layer) => layer.levels)) this.tag(pane, price, color ?? "neutral");
+    for (const { price, color } of layers.flatMap((layer) => layer.levels))
+      this.tag(pane, price, color ?? "neutral");
     if (!bars) return;
     const [open, close] = [bars.open.at(-1), bars.close.at(-1)];
     const color = close < open ? "down" : "up";
@@ -82,7 +102,15 @@ export class Painter {
     }
     for (const curve of curves.toReversed()) this.curve(curve, y);
     for (const { x1, y1, x2, y2, color, dashed } of [...links, ...trails]) {
-      this.line(color, [[this.x(x1), y(y1)], [this.x(x2), y(y2)]], 1.4, dashed ? [4, 3] : []);
+      this.line(
+        color,
+        [
+          [this.x(x1), y(y1)],
+          [this.x(x2), y(y2)],
+        ],
+        1.4,
+        dashed ? [4, 3] : [],
+      );
     }
     for (const each of marks) this.marks(each, y);
   }
@@ -99,12 +127,18 @@ export class Painter {
     const most = Math.max(...volume.slice(this.first, this.last + 1));
     this.eachRow(volume, (value, row) => {
       const height = (value / most) * VOLUME_SHARE * (bottom - top);
-      if (value) this.column(close[row] < open[row] ? "down" : "up", row, bottom, bottom - height, 0.28);
+      if (value)
+        this.column(close[row] < open[row] ? "down" : "up", row, bottom, bottom - height, 0.28);
     });
   }
 
   curve({ values, color, style, rising }, y) {
-    const parts = rising ? [["up", 1], ["down", 0]] : [[color ?? "text"]];
+    const parts = rising
+      ? [
+          ["up", 1],
+          ["down", 0],
+        ]
+      : [[color ?? "text"]];
     for (const [role, way] of parts) {
       const runs = [];
       let previous = NaN;
@@ -112,7 +146,8 @@ export class Painter {
         if (rising && Number(rising[row] === 1) !== way) return;
         if (style === "dots" || previous !== row - 1) runs.push([]);
         const [x, half] = [this.x(row), this.pitch / 2];
-        for (const at of style === "steps" ? [x - half, x + half] : [x]) runs.at(-1).push([at, y(value)]);
+        for (const at of style === "steps" ? [x - half, x + half] : [x])
+          runs.at(-1).push([at, y(value)]);
         previous = row;
       });
       for (const run of runs) {
@@ -125,9 +160,17 @@ export class Painter {
   band({ first, second, color, color_below, opacity }, y) {
     const [above, below] = [new Path2D(), new Path2D()];
     this.eachRow(first, (value, row) => {
-      const corners = [[row, value], [row + 1, first[row + 1]], [row + 1, second[row + 1]], [row, second[row]]];
+      const corners = [
+        [row, value],
+        [row + 1, first[row + 1]],
+        [row + 1, second[row + 1]],
+        [row, second[row]],
+      ];
       if (corners.some(([, height]) => height == null)) return;
-      trace(value < second[row] ? below : above, corners.map(([at, height]) => [this.x(at), y(height)]));
+      trace(
+        value < second[row] ? below : above,
+        corners.map(([at, height]) => [this.x(at), y(height)]),
+      );
     });
     this.ink(color ?? "neutral", opacity).fill(above);
     this.ink(color_below ?? color ?? "neutral", opacity).fill(below);
@@ -138,7 +181,10 @@ export class Painter {
     for (const { price, height, share, offset, color, rows } of bars) {
       let [base, full] = left ? [0, side] : [this.right, -side];
       if (rows) [base, full] = [this.x(rows[0] - 0.5), 0.7 * this.pitch * (rows[1] + 1 - rows[0])];
-      const [top, start] = [y(price + height / 2), base + Math.min(full * offset, full * (offset + share))];
+      const [top, start] = [
+        y(price + height / 2),
+        base + Math.min(full * offset, full * (offset + share)),
+      ];
       const thickness = y(price - height / 2) - top - 1;
       this.box(colors[color] ?? color, start, top, Math.abs(full) * share, thickness, opacity);
     }
@@ -153,14 +199,26 @@ export class Painter {
       if (shape === "circle") {
         path.moveTo(x + radius, middle);
         path.arc(x, middle, radius, 0, 2 * Math.PI);
-      } else trace(path, MARK_CORNERS[shape].map(([dx, dy]) => [x + dx * radius, middle + dy * radius]));
+      } else
+        trace(
+          path,
+          MARK_CORNERS[shape].map(([dx, dy]) => [x + dx * radius, middle + dy * radius]),
+        );
     });
     this.ink(color ?? "text").fill(path);
   }
 
   crosshair({ row, y }) {
     const x = Math.floor(this.x(row)) + 0.5;
-    this.line("neutral", [[x, 0], [x, this.floor]], 1, [4, 4]);
+    this.line(
+      "neutral",
+      [
+        [x, 0],
+        [x, this.floor],
+      ],
+      1,
+      [4, 4],
+    );
     const pane = this.panes.find(({ top, bottom }) => top <= y && y < bottom);
     if (pane) {
       this.rule("neutral", y);
@@ -182,12 +240,20 @@ export class Painter {
   }
 
   eachRow(values, draw) {
-    for (let row = this.first; row <= this.last; row++) if (values[row] != null) draw(values[row], row);
+    for (let row = this.first; row <= this.last; row++)
+      if (values[row] != null) draw(values[row], row);
   }
 
   column(color, row, from, to, opacity) {
     const wing = Math.max(0, Math.floor((Math.min(0.8 * this.pitch, this.pitch - 1) - 1) / 2));
-    this.box(color, Math.floor(this.x(row)) - wing, Math.min(from, to), 1 + 2 * wing, Math.abs(to - from), opacity);
+    this.box(
+      color,
+      Math.floor(this.x(row)) - wing,
+      Math.min(from, to),
+      1 + 2 * wing,
+      Math.abs(to - from),
+      opacity,
+    );
   }
 
   box(color, left, top, width, height, opacity) {
@@ -196,7 +262,15 @@ export class Painter {
   }
 
   rule(color, y, dashes = [4, 4]) {
-    this.line(color, [[0, Math.round(y) + 0.5], [this.right, Math.round(y) + 0.5]], 1, dashes);
+    this.line(
+      color,
+      [
+        [0, Math.round(y) + 0.5],
+        [this.right, Math.round(y) + 0.5],
+      ],
+      1,
+      dashes,
+    );
   }
 
   line(color, points, width, dashes = []) {

@@ -11,18 +11,28 @@ export function fixed(value, decimals) {
   if (value == null) return "–";
   if (!formats.has(decimals)) {
     const digits = Math.min(decimals, 20);
-    const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" };
+    const options = {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      signDisplay: "negative",
+    };
     formats.set(decimals, new Intl.NumberFormat("en-US", options));
   }
   return formats.get(decimals).format(value);
 }
 
-const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 });
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 4,
+});
 
 /** About four digits for a value as large as `size`. */
 export function brief(value, size = Math.abs(value)) {
   if (value != null && size >= 1e5) return COMPACT.format(value);
-  return fixed(value, size > 0 ? Math.max(3 - Math.floor(Math.log10(size)), size < 1e3 ? 2 : 0) : 2);
+  return fixed(
+    value,
+    size > 0 ? Math.max(3 - Math.floor(Math.log10(size)), size < 1e3 ? 2 : 0) : 2,
+  );
 }
 
 /** The lowest and the highest value that a pane shows between two rows. */
@@ -47,9 +57,15 @@ export function valueRange(pane, bars, first, last) {
     for (const { values } of [...layer.curves, ...layer.columns]) take(shown(values), ...limits);
     for (const band of layer.bands) take([...shown(band.first), ...shown(band.second)], ...limits);
     for (const { rows, heights } of layer.marks) {
-      take(heights.filter((_, at) => rows[at] >= first && rows[at] <= last), ...limits);
+      take(
+        heights.filter((_, at) => rows[at] >= first && rows[at] <= last),
+        ...limits,
+      );
     }
-    take(layer.levels.map((level) => level.price), ...limits);
+    take(
+      layer.levels.map((level) => level.price),
+      ...limits,
+    );
     if (bars) continue;
     take([...(layer.y_range ?? []), ...layer.columns.map(() => 0)]);
     take(layer.guides, low - 2.5 * (high - low), high + 2.5 * (high - low));
@@ -70,7 +86,7 @@ export function valueScale([low, high], top, bottom, isLog) {
 /** Round values, from the bottom of a pane to its top, each with the step that it is a multiple of. */
 export function valueTicks(y, top, bottom, gap) {
   const ticks = [];
-  for (let pixel = bottom - 8; ticks.length < 40; ) {
+  for (let pixel = bottom - 8; ticks.length < 40;) {
     const least = y.invert(pixel - gap) - y.invert(pixel);
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
@@ -89,8 +105,10 @@ export function timeTicks(clock, first, last, leastRows) {
     const [before, at] = [new Date(clock[row - 1]), new Date(clock[row])];
     const [day, minutes] = [at.getUTCDate(), at.getUTCHours() * 60 + at.getUTCMinutes()];
     if (at.getUTCFullYear() !== before.getUTCFullYear()) found.push([0, row, at.getUTCFullYear()]);
-    else if (at.getUTCMonth() !== before.getUTCMonth()) found.push([1, row, MONTHS[at.getUTCMonth()]]);
-    else if (day !== before.getUTCDate()) found.push([2, row, `${day} ${MONTHS[at.getUTCMonth()]}`]);
+    else if (at.getUTCMonth() !== before.getUTCMonth())
+      found.push([1, row, MONTHS[at.getUTCMonth()]]);
+    else if (day !== before.getUTCDate())
+      found.push([2, row, `${day} ${MONTHS[at.getUTCMonth()]}`]);
     else {
       const roundness = [720, 360, 180, 60, 30, 15, 5, 1].findIndex((step) => minutes % step === 0);
       found.push([3 + roundness, row, at.toISOString().slice(11, 16)]);
@@ -98,11 +116,15 @@ export function timeTicks(clock, first, last, leastRows) {
   }
   const ticks = [];
   for (const [rank, row, label] of found.sort((a, b) => a[0] - b[0])) {
-    if (ticks.every((tick) => Math.abs(tick.row - row) >= leastRows)) ticks.push({ row, label, rank });
+    if (ticks.every((tick) => Math.abs(tick.row - row) >= leastRows))
+      ticks.push({ row, label, rank });
   }
   return ticks;
 }
 
 export function barTime({ clock_ms, intraday }, row) {
-  return new Date(clock_ms[row]).toISOString().slice(0, intraday ? 16 : 10).replace("T", " ");
+  return new Date(clock_ms[row])
+    .toISOString()
+    .slice(0, intraday ? 16 : 10)
+    .replace("T", " ");
 }

@@ -14,6 +14,7 @@ const LIVE_MS = 2000;
 export default function chartView({ given, signal }) {
   const asked = { ...USUAL, ...recall("chart") };
   for (const name of ["symbol", "timeframe"]) asked[name] = given[name] ?? asked[name];
+  let { book } = given;
   let [bars, script, turn, isLoading, pausedUntil] = [FIRST_BARS, null, 0, false, 0];
 
   const chart = new Chart({ signal, onOldest: loadOlder });
@@ -24,18 +25,27 @@ export default function chartView({ given, signal }) {
   async function draw() {
     const [mine, began] = [++turn, performance.now()];
     isLoading = true;
-    const drawing = await post("chart/drawing", { ...asked, bars, script, live: true }, signal).catch((error) => error);
+    const drawing = await post(
+      "chart/drawing",
+      { ...asked, bars, script, book, live: true },
+      signal,
+    ).catch((error) => error);
     if (mine !== turn || signal.aborted) return false;
     isLoading = false;
     const isRefused = drawing instanceof Error;
     // A long chart, or a refused one, is asked for less often.
-    pausedUntil = performance.now() + Math.max(4 * (performance.now() - began), isRefused ? 5 * LIVE_MS : 0);
+    pausedUntil =
+      performance.now() + Math.max(4 * (performance.now() - began), isRefused ? 5 * LIVE_MS : 0);
     fill(problem, isRefused && drawing.message);
     side.classList.toggle("is-outdated", isRefused);
     if (isRefused) return false;
     chart.show(drawing);
     remember("chart", asked);
-    history.replaceState(null, "", link("chart", { symbol: asked.symbol, timeframe: asked.timeframe }));
+    history.replaceState(
+      null,
+      "",
+      link("chart", { symbol: asked.symbol, timeframe: asked.timeframe, book }),
+    );
     return true;
   }
 
@@ -55,27 +65,51 @@ export default function chartView({ given, signal }) {
   }
 
   function showChips() {
-    const chip = (name) => {
-      const onclick = () => change({ indicators: asked.indicators.filter((one) => one !== name) });
+    const chip = (name, drop) => {
+      const onclick = () => {
+        drop();
+        chart.element.focus();
+      };
       return h("button", { onclick, "aria-label": `Remove ${name}` }, name, h("span.faint", " ×"));
     };
-    fill(chips, asked.indicators.map(chip));
+    const without = (name) => ({ indicators: asked.indicators.filter((one) => one !== name) });
+    const dropBook = () => {
+      book = null;
+      change({});
+    };
+    fill(
+      chips,
+      asked.indicators.map((name) => chip(name, () => change(without(name)))),
+      book ? chip(`book ${book}`, dropBook) : null,
+    );
   }
 
   let catalogue;
   const suggestIndicators = async () => {
     catalogue ??= await all("indicators", { limit: 500 }, "indicators");
-    return catalogue.map((one) => [one.name, one.description]);
+    return catalogue
+      .filter((one) => one.type !== "helper")
+      .map((one) => [one.name, one.description]);
   };
   const symbol = symbolInput("symbol", { value: asked.symbol, "aria-label": "Symbol" });
-  const indicator = suggesting("indicator", suggestIndicators, { placeholder: "+ Indicator", "aria-label": "Add an indicator" });
+  const indicator = suggesting("indicator", suggestIndicators, {
+    placeholder: "+ Indicator",
+    "aria-label": "Add an indicator",
+  });
   const addIndicator = (name) => {
     indicator.box.value = "";
     change({ indicators: [...new Set([...asked.indicators, name])] });
   };
   const log = h("button.quiet", { onclick: () => change({ log: !asked.log }) }, "Log");
-  const timeframes = choices("Timeframe", TIMEFRAMES, asked.timeframe, (timeframe) => change({ timeframe }));
-  const toggle = h("button.quiet", { "aria-pressed": true, onclick: () => (toggle.ariaPressed = String(!(panel.hidden = !panel.hidden))) }, "Script");
+  const timeframes = choices("Timeframe", TIMEFRAMES, asked.timeframe, (timeframe) => {
+    change({ timeframe });
+    panel.check();
+  });
+  const togglePanel = () => {
+    panel.hidden = !panel.hidden;
+    toggle.ariaPressed = String(!panel.hidden);
+  };
+  const toggle = h("button.quiet", { "aria-pressed": true, onclick: togglePanel }, "Script");
   const toolbar = h(
     ".toolbar",
     entry(symbol, (text) => change({ symbol: text })),
@@ -94,13 +128,18 @@ export default function chartView({ given, signal }) {
   });
 
   change({});
-  poll(() => !isLoading && performance.now() > pausedUntil && (chart.showsNewest || problem.textContent) && draw(), LIVE_MS, signal);
+  const isDue = () =>
+    !isLoading && performance.now() > pausedUntil && (chart.showsNewest || problem.textContent);
+  poll(() => isDue() && draw(), LIVE_MS, signal);
   return [side, panel];
 }
 
 /** Takes the text on Enter, or when a suggestion is picked. */
 function entry(control, take) {
   const submit = () => control.box.value.trim() && take(control.box.value.trim());
-  control.box.addEventListener("input", ({ inputType }) => (!inputType || inputType === "insertReplacementText") && submit());
+  control.box.addEventListener(
+    "input",
+    ({ inputType }) => (!inputType || inputType === "insertReplacementText") && submit(),
+  );
   return h("form", { onsubmit: (event) => (event.preventDefault(), submit()) }, control);
 }

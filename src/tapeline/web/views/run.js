@@ -6,9 +6,35 @@ import { badge, caveats, shown, time, title } from "../format.js";
 import { link } from "../state.js";
 import { action, card, facts, hint, keysOf, loaded, notes, select, table } from "../ui.js";
 
-const HEADLINES = ["return_pct", "max_drawdown_pct", "sharpe", "win_rate_pct", "profit_factor", "trade_count", "events_total", "events_per_day"];
-const OUTCOMES = ["horizon", "group", "n", "mean_pct", "median_pct", "hit_rate_pct", "difference_pct", "interval_pct", "significant"];
-const SHOWN_APART = [...HEADLINES, "window", "warnings", "provenance", "assumptions", "latest_events"];
+const HEADLINES = [
+  "return_pct",
+  "max_drawdown_pct",
+  "sharpe",
+  "win_rate_pct",
+  "profit_factor",
+  "trade_count",
+  "events_total",
+  "events_per_day",
+];
+const OUTCOMES = [
+  "horizon",
+  "group",
+  "n",
+  "mean_pct",
+  "median_pct",
+  "hit_rate_pct",
+  "difference_pct",
+  "interval_pct",
+  "significant",
+];
+const SHOWN_APART = [
+  ...HEADLINES,
+  "window",
+  "warnings",
+  "provenance",
+  "assumptions",
+  "latest_events",
+];
 const PAGE = 100;
 const MOST_ROWS = 50_000;
 
@@ -32,8 +58,14 @@ export function runView(id, signal) {
 function heading(run) {
   const { window, provenance } = run.summary ?? {};
   const markets = (run.instruments ?? [run.instrument]).join(", ");
-  const parts = [`${markets} ${run.timeframe}`, window && `${time(window.from)} to ${time(window.to)}`];
-  return h(".toolbar", badge(run.status), caveats(provenance), hint(parts.filter(Boolean).join(" · ")), Object.keys(run.settings).length > 0 && hint("· ", shown(run.settings)));
+  return h(
+    ".toolbar",
+    badge(run.status),
+    caveats(provenance),
+    h("strong", `${markets} ${run.timeframe}`),
+    window && hint(`${time(window.from)} to ${time(window.to)}`),
+    hint(shown(run.settings)),
+  );
 }
 
 function unfinished(run) {
@@ -42,7 +74,13 @@ function unfinished(run) {
     runName(run),
     heading(run),
     run.failure && h("p.problem", run.failure.message),
-    isRunning(run) && h(".toolbar", h("progress", { max: 100, value: run.progress.pct, "aria-label": "Progress" }), run.progress.phase, cancel),
+    isRunning(run) &&
+      h(
+        ".toolbar",
+        h("progress", { max: 100, value: run.progress.pct, "aria-label": "Progress" }),
+        run.progress.phase,
+        cancel,
+      ),
   );
 }
 
@@ -57,7 +95,11 @@ function finished(run, signal) {
       facts(summary, HEADLINES, "figures"),
       pictures(run, signal),
     ),
-    card("Summary", sections(Object.fromEntries(rest)), summary.assumptions && assumptions(summary.assumptions)),
+    card(
+      "Summary",
+      sections(Object.fromEntries(rest)),
+      summary.assumptions && assumptions(summary.assumptions),
+    ),
     run.tables.length > 0 && card("Rows", tables(run)),
   ];
 }
@@ -69,28 +111,47 @@ function sections(object) {
   const part = (value) => {
     if (!Array.isArray(value)) return sections(value);
     const present = keysOf(value);
-    return table(value, present.includes("hit_rate_pct") ? OUTCOMES.filter((key) => present.includes(key)) : present);
+    return table(
+      value,
+      present.includes("hit_rate_pct") ? OUTCOMES.filter((key) => present.includes(key)) : present,
+    );
   };
   return [
-    facts(object, keys.filter((key) => !isDeep(object[key]))),
-    keys.filter((key) => isDeep(object[key])).map((key) => [h("h3", title(key)), part(object[key])]),
+    facts(
+      object,
+      keys.filter((key) => !isDeep(object[key])),
+    ),
+    keys
+      .filter((key) => isDeep(object[key]))
+      .map((key) => [h("h3", title(key)), part(object[key])]),
   ];
 }
 
 function assumptions(assumed) {
-  const lines = Object.entries(assumed).map(([key, value]) => h("p", h("span.faint", `${title(key)}: `), shown(value, key)));
+  const lines = Object.entries(assumed).map(([key, value]) =>
+    h("p", h("span.faint", `${title(key)}: `), shown(value, key)),
+  );
   return [h("h3", "Assumptions"), h("div", lines)];
 }
 
 function pictures(run, signal) {
-  const own = run.summary.sweep ? { heatmap: "Heat map" } : run.kind === "study" ? { path: "Forward path" } : {};
+  const own = run.summary.sweep
+    ? { heatmap: "Heat map" }
+    : run.kind === "study"
+      ? { path: "Forward path" }
+      : {};
   const views = { ...own, prices: "Prices" };
   const [place, asked] = [h(".stack"), { run: run.id, view: Object.keys(views)[0] }];
 
   function show(changes) {
     Object.assign(asked, changes);
     if (markets) markets.hidden = asked.view !== "prices";
-    fill(place, asked.view === "prices" ? loaded(() => post("chart/drawing", asked, signal), interactive) : loaded(painted, image));
+    fill(
+      place,
+      asked.view === "prices"
+        ? loaded(() => post("chart/drawing", asked, signal), interactive)
+        : loaded(painted, image),
+    );
   }
   function interactive(drawing) {
     const chart = new Chart({ signal, whole: true, wheelNeedsFocus: true });
@@ -98,18 +159,29 @@ function pictures(run, signal) {
     return chart.element;
   }
   async function painted() {
-    const width = Math.round(Math.min(Math.max(innerWidth * devicePixelRatio, 900), 2400));
-    const size = { width, height: Math.round(width * (innerWidth < 600 ? 0.9 : 0.42)) };
-    const reply = await send("POST", "chart", { body: { ...asked, ...size, theme: currentTheme() }, signal });
+    // Its text is in step with its size, so a phone gets few pixels.
+    const size = innerWidth < 600 ? { width: 480, height: 460 } : { width: 2400, height: 900 };
+    const reply = await send("POST", "chart", {
+      body: { ...asked, ...size, theme: currentTheme() },
+      signal,
+    });
     return URL.createObjectURL(await reply.blob());
   }
-  const image = (src) => h("img.picture", { src, alt: views[asked.view], onload: () => URL.revokeObjectURL(src) });
+  const image = (src) =>
+    h("img.picture", { src, alt: views[asked.view], onload: () => URL.revokeObjectURL(src) });
 
   const onchange = () => show({ symbol: markets.value });
-  const markets = run.instruments && select("market", run.instruments, null, { onchange, "aria-label": "Market" });
+  const markets =
+    run.instruments &&
+    select("market", run.instruments, null, { onchange, "aria-label": "Market" });
   onTheme(() => asked.view !== "prices" && show(), signal);
   show();
-  return [Object.keys(views).length > 1 && choices("Picture", views, asked.view, (view) => show({ view })), markets, place];
+  return [
+    Object.keys(views).length > 1 &&
+      choices("Picture", views, asked.view, (view) => show({ view })),
+    markets,
+    place,
+  ];
 }
 
 function tables(run) {
@@ -118,7 +190,9 @@ function tables(run) {
   const turn = (label, by) => action(label, () => ((start += by), rows.refresh()));
 
   async function download() {
-    const reply = await send("GET", route, { query: { table: name, format: "csv", limit: MOST_ROWS } });
+    const reply = await send("GET", route, {
+      query: { table: name, format: "csv", limit: MOST_ROWS },
+    });
     const href = URL.createObjectURL(await reply.blob());
     h("a", { href, download: `${run.id}-${name}.csv` }).click();
     URL.revokeObjectURL(href);
@@ -128,16 +202,23 @@ function tables(run) {
     () => get(route, { table: name, limit: PAGE, cursor: start || null }),
     ({ [name]: page, total, next_cursor }) => [
       table(page, keysOf(page), "None."),
-      total > 0 && h(
-        ".toolbar",
-        hint(`${start + 1} to ${start + page.length} of ${shown(total)}`),
-        start > 0 && turn("Previous", -PAGE),
-        next_cursor && turn("Next", PAGE),
-        h(".grow"),
-        action(total > MOST_ROWS ? `Download the first ${shown(MOST_ROWS)} as CSV` : "Download CSV", download),
-      ),
+      total > 0 &&
+        h(
+          ".toolbar",
+          hint(`${start + 1} to ${start + page.length} of ${shown(total)}`),
+          start > 0 && turn("Previous", -PAGE),
+          next_cursor && turn("Next", PAGE),
+          h(".grow"),
+          action(
+            total > MOST_ROWS ? `Download the first ${shown(MOST_ROWS)} as CSV` : "Download CSV",
+            download,
+          ),
+        ),
     ],
   );
   const names = Object.fromEntries(run.tables.map((one) => [one, title(one)]));
-  return [choices("Table", names, name, (chosen) => (([name, start] = [chosen, 0]), rows.refresh())), rows];
+  return [
+    choices("Table", names, name, (chosen) => (([name, start] = [chosen, 0]), rows.refresh())),
+    rows,
+  ];
 }

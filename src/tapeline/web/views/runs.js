@@ -3,13 +3,35 @@ import { all, get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { badge, caveats } from "../format.js";
 import { go, link, recall } from "../state.js";
-import { action, card, columns, field, form, hint, input, listOf, loaded, more, numberInput, row, select, table, textarea, TIMEFRAMES } from "../ui.js";
+import {
+  action,
+  card,
+  columns,
+  field,
+  form,
+  hint,
+  input,
+  listOf,
+  loaded,
+  more,
+  numberInput,
+  row,
+  select,
+  table,
+  textarea,
+  timeframeField,
+} from "../ui.js";
 import { runName, runView } from "./run.js";
 
 const PAGE = 50;
 
 export default function runsView({ id, given, signal }) {
-  return id ? runView(id, signal) : columns(card("New run", newRun({ ...recall("chart"), ...given })), card("Runs", runList(signal)));
+  return id
+    ? runView(id, signal)
+    : columns(
+        card("New run", newRun({ ...recall("chart"), ...given })),
+        card("Runs", runList(signal)),
+      );
 }
 
 function runList(signal) {
@@ -30,7 +52,11 @@ function runList(signal) {
     () => get("runs", { limit: PAGE, cursor: cursors.at(-1) }),
     ({ data, next_cursor }) => [
       table(data, cells, "No runs yet. Those that your AI app starts appear here too."),
-      h(".toolbar", cursors.length > 0 && turn("Newer", () => cursors.pop()), next_cursor && turn("Older", () => cursors.push(next_cursor))),
+      h(
+        ".toolbar",
+        cursors.length > 0 && turn("Newer", () => cursors.pop()),
+        next_cursor && turn("Older", () => cursors.push(next_cursor)),
+      ),
     ],
     { everyMs: 4000, signal },
   );
@@ -47,20 +73,35 @@ function newRun({ source, symbol = "BTCUSDT", timeframe = "1h" }) {
   async function showSettings() {
     const [ref, typed] = [script.value, text.lastChild.value];
     text.hidden = Boolean(ref);
-    const asking = ref ? get(`scripts/${ref}`) : typed.trim() && post("scripts/validate", { source: typed });
+    const asking = ref
+      ? get(`scripts/${ref}`)
+      : typed.trim() && post("scripts/validate", { source: typed });
     const found = await Promise.resolve(asking).catch(() => null);
     if (ref !== script.value) return;
     const inputs = Object.entries(found?.interface?.settings ?? {});
     fill(
       settings,
       found?.description && hint(found.description),
-      inputs.length > 0 && h(".checks", inputs.map(([name, { value }]) => field(name, input(`set.${name}`, { placeholder: String(value) })))),
-      inputs.length > 0 && found.kind === "strategy" && hint("Several values, like 10, 20, 30, make a sweep."),
+      inputs.length > 0 &&
+        h(
+          ".checks",
+          inputs.map(([name, { value }]) =>
+            field(name, input(`set.${name}`, { placeholder: String(value) })),
+          ),
+        ),
+      inputs.length > 0 &&
+        found.kind === "strategy" &&
+        hint("Several values, like 10, 20, 30, make a sweep."),
     );
   }
 
   async function start({ markets, last, fee_bps, slippage_bps, ...values }) {
-    const asked = { instruments: listOf(markets), window: last && { last }, costs: { fee_bps, slippage_bps }, wait: 0 };
+    const asked = {
+      instruments: listOf(markets),
+      window: last && { last },
+      costs: { fee_bps, slippage_bps },
+      wait: 0,
+    };
     for (const [name, value] of Object.entries(values)) {
       const tried = name.startsWith("set.") && listOf(value);
       if (!tried) asked[name] = value;
@@ -73,11 +114,18 @@ function newRun({ source, symbol = "BTCUSDT", timeframe = "1h" }) {
 
   const listScripts = () => {
     const usual = source ? "" : scripts.find((one) => one.kind === "strategy")?.ref;
-    const options = scripts.map(({ ref, kind }) => h("option", { value: ref, selected: ref === usual }, `${ref} · ${kind}`));
+    const options = scripts.map(({ ref, kind }) =>
+      h("option", { value: ref, selected: ref === usual }, `${ref} · ${kind}`),
+    );
     fill(script, h("option", { value: "" }, "Written here"), options);
     showSettings();
   };
-  all("scripts").then((found) => (scripts = found), () => {}).then(listScripts);
+  all("scripts")
+    .then(
+      (found) => (scripts = found),
+      () => {},
+    )
+    .then(listScripts);
   script.addEventListener("change", showSettings);
   text.addEventListener("change", showSettings);
   text.hidden = !source;
@@ -87,12 +135,18 @@ function newRun({ source, symbol = "BTCUSDT", timeframe = "1h" }) {
     field("Script", script),
     text,
     field("Markets", input("markets", { value: symbol, required: true })),
-    row(field("Timeframe", select("timeframe", TIMEFRAMES, timeframe)), field("Last", input("last", { placeholder: "5,000 bars, or 180d" }))),
+    row(
+      timeframeField("timeframe", timeframe),
+      field("Last", input("last", { placeholder: "5,000 bars, or 180d" })),
+    ),
     settings,
     more(
       "Capital and costs",
       field("Capital", numberInput("capital", { placeholder: "100,000" })),
-      row(field("Fee, bps", numberInput("fee_bps", { placeholder: "The market's" })), field("Slippage, bps", numberInput("slippage_bps", { placeholder: "The market's" }))),
+      row(
+        field("Fee, bps", numberInput("fee_bps", { placeholder: "The market's" })),
+        field("Slippage, bps", numberInput("slippage_bps", { placeholder: "The market's" })),
+      ),
     ),
   );
 }

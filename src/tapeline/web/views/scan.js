@@ -3,7 +3,27 @@ import { call, get, path, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { caveats, shown } from "../format.js";
 import { recall, remember } from "../state.js";
-import { action, card, chartLink, check, columns, dependOn, field, form, hint, input, keysOf, listOf, loaded, notes, row, select, table, textarea, TIMEFRAMES } from "../ui.js";
+import {
+  action,
+  card,
+  chartLink,
+  check,
+  columns,
+  dependOn,
+  field,
+  form,
+  hint,
+  input,
+  keysOf,
+  listOf,
+  loaded,
+  notes,
+  row,
+  select,
+  table,
+  textarea,
+  timeframeField,
+} from "../ui.js";
 
 const USUAL = {
   among: "symbols",
@@ -16,7 +36,10 @@ const ROWS = 200;
 
 export default function scanView({ given, signal }) {
   const last = recall("scan") ?? USUAL;
-  const results = h(".stack", h("p.empty", "Run a scan to see which markets meet the rule on their latest bar."));
+  const results = h(
+    ".stack",
+    h("p.empty", "Run a scan to see which markets meet the rule on their latest bar."),
+  );
 
   async function scan(values) {
     remember("scan", values);
@@ -37,18 +60,28 @@ export default function scanView({ given, signal }) {
     results.scrollIntoView({ block: "nearest" });
   }
 
-  const among = select("among", { symbols: "Symbols", watchlist: "A watchlist", venue: "A whole venue" }, last.among);
+  const among = select(
+    "among",
+    { symbols: "Symbols", watchlist: "A watchlist", venue: "A whole venue" },
+    last.among,
+  );
   const rule = form(
     "Scan",
     scan,
-    row(field("Among", among), field("Timeframe", select("timeframe", TIMEFRAMES, given.timeframe ?? last.timeframe))),
+    row(field("Among", among), timeframeField("timeframe", given.timeframe ?? last.timeframe)),
     dependOn(among, {
       symbols: field("Symbols", input("symbols", { value: last.symbols, required: true })),
       watchlist: field("Watchlist", input("watchlist", { value: last.watchlist, required: true })),
       venue: row(
-        field("Venue", input("venue", { value: last.venue, required: true, placeholder: "BINANCE" })),
+        field(
+          "Venue",
+          input("venue", { value: last.venue, required: true, placeholder: "BINANCE" }),
+        ),
         field("Quote", input("quote", { value: last.quote, placeholder: "Any" })),
-        field("Market", select("market", { "": "Any", spot: "Spot", perpetual: "Perpetual" }, last.market)),
+        field(
+          "Market",
+          select("market", { "": "Any", spot: "Spot", perpetual: "Perpetual" }, last.market),
+        ),
       ),
     }),
     field("Rule", textarea("where", given.source ?? last.where, { placeholder: "Every market" })),
@@ -61,21 +94,36 @@ export default function scanView({ given, signal }) {
 
 function report(answer) {
   const { rows, matched, scanned, skipped = [], pending, provenance, timeframe } = answer;
-  const cells = { Symbol: (one) => chartLink(one.symbol, timeframe), Bar: "time" };
+  const cells = { Symbol: (one) => chartLink(one.symbol, timeframe) };
   for (const key of keysOf(rows)) {
     if (key === "insight") cells.Insight = (one) => h(".wrap", shown(one.insight));
     else if (key !== "symbol" && key !== "time") cells[`#${key}`] = (one) => shown(one[key]);
   }
-  const lists = { stale_symbols: "Judged on an old bar", unsettled_symbols: "Too little history to settle" };
+  cells["#Bar"] = "time";
+  const lists = {
+    stale_symbols: "Judged on an old bar",
+    unsettled_symbols: "Too little history to settle",
+  };
   return [
-    h(".toolbar", h("strong", `${matched} of ${scanned} match`), caveats({ ...provenance, ...answer })),
-    notes([
-      pending && `${pending} more are still being fetched.`,
-      answer.next_cursor && `These are the first ${rows.length}. Sort them, or narrow the rule.`,
-      ...Object.entries(lists).map(([key, why]) => provenance[key]?.length && `${why}: ${provenance[key].join(", ")}`),
-    ].filter(Boolean)),
+    h(
+      ".toolbar",
+      h("strong", `${matched} of ${scanned} match`),
+      caveats({ ...provenance, ...answer }),
+    ),
+    notes(
+      [
+        pending && `${pending} more are still being fetched.`,
+        answer.next_cursor && `These are the first ${rows.length}. Sort them, or narrow the rule.`,
+        ...Object.entries(lists).map(
+          ([key, why]) => provenance[key]?.length && `${why}: ${provenance[key].join(", ")}`,
+        ),
+      ].filter(Boolean),
+    ),
     table(rows, cells, "No market meets the rule."),
-    skipped.length > 0 && [h("h3", "Not judged"), table(skipped, { Symbol: "symbol", Why: (one) => h(".wrap", one.reason) })],
+    skipped.length > 0 && [
+      h("h3", "Not judged"),
+      table(skipped, { Symbol: "symbol", Why: (one) => h(".wrap", one.reason) }),
+    ],
   ];
 }
 
@@ -84,19 +132,27 @@ function watchlists() {
     await call("PUT", path`watchlists/${name}`, { body: { symbols } });
     await list.refresh();
   };
-  const deleting = ({ name }) => action("Delete", () => save(name, []), { about: name, ask: `Delete the watchlist ${name}?` });
+  const deleting = ({ name }) =>
+    action("Delete", () => save(name, []), { about: name, ask: `Delete the watchlist ${name}?` });
   const list = loaded(
     () => get("watchlists"),
-    ({ data }) => table(data, {
-      Name: "name",
-      Markets: (one) => h(".wrap", one.description ?? shown(one.symbols)),
-      "#": (one) => !one.built_in && deleting(one),
-    }),
+    ({ data }) =>
+      table(data, {
+        Name: "name",
+        Markets: (one) => h(".wrap", one.description ?? shown(one.symbols)),
+        _Actions: (one) => !one.built_in && deleting(one),
+      }),
   );
   const saving = form(
     "Save watchlist",
     ({ name, members }, element) => save(name, listOf(members)).then(() => element.reset()),
-    row(field("Name", input("name", { required: true })), field("Members", input("members", { required: true, pattern: ".*\\w.*", placeholder: "BTCUSDT, AAPL" }))),
+    row(
+      field("Name", input("name", { required: true })),
+      field(
+        "Members",
+        input("members", { required: true, pattern: ".*\\w.*", placeholder: "BTCUSDT, AAPL" }),
+      ),
+    ),
     hint("Saving under a name in use replaces that list."),
   );
   return card("Watchlists", list, h("details", h("summary", "New watchlist"), saving));

@@ -30,9 +30,15 @@ export function scriptPanel(market, signal, onDrawable) {
   async function open(ref) {
     if (draft.source !== draft.opened && !confirm("Discard the changes to this script?")) return;
     const found = ref ? await get(path`scripts/${ref}`) : { source: "" };
-    if (found.source == null) throw new Error(`Only its author can read ${ref}. It can still be run.`);
+    if (found.source == null)
+      throw new Error(`Only its author can read ${ref}. It can still be run.`);
     const isOwn = found.author === state.me.account;
-    keep({ source: found.source, opened: found.source, slug: isOwn ? found.slug : "", version: isOwn ? found.version : 0 });
+    keep({
+      source: found.source,
+      opened: found.source,
+      slug: isOwn ? found.slug : "",
+      version: isOwn ? found.version : 0,
+    });
     slug.value = draft.slug;
     await editor.open(found.source);
   }
@@ -53,11 +59,19 @@ export function scriptPanel(market, signal, onDrawable) {
   }
 
   const library = h("select", { "aria-label": "Saved scripts" });
-  const slug = input("slug", { value: draft.slug, required: true, placeholder: "name-to-save-as", "aria-label": "Name" });
+  const slug = input("slug", {
+    value: draft.slug,
+    required: true,
+    placeholder: "name-to-save-as",
+    "aria-label": "Name",
+  });
   const saving = form("Save", save, slug);
-  const takeTo = (view) => () => go(view, { symbol: market.symbol, timeframe: market.timeframe, source: editor.source });
+  const takeTo = (view) => () =>
+    go(view, { symbol: market.symbol, timeframe: market.timeframe, source: editor.source });
   editor.box.addEventListener("keydown", (event) => {
-    const shortcut = (event.ctrlKey || event.metaKey) && { s: () => saving.requestSubmit(), Enter: takeTo("runs") }[event.key];
+    const shortcut =
+      (event.ctrlKey || event.metaKey) &&
+      { s: () => saving.requestSubmit(), Enter: takeTo("runs") }[event.key];
     if (!shortcut) return;
     event.preventDefault();
     shortcut();
@@ -65,12 +79,23 @@ export function scriptPanel(market, signal, onDrawable) {
 
   listScripts();
   editor.check();
-  return h(
+  const panel = h(
     "section.script-side",
     { "aria-label": "Script editor" },
-    h(".toolbar", library, action("Open", () => (library.value ? open(library.value) : library.focus())), action("New", () => open())),
+    h(
+      ".toolbar",
+      library,
+      action("Open", () => (library.value ? open(library.value) : library.focus())),
+      action("New", () => open()),
+    ),
     editor.element,
-    h(".toolbar", action("Test on history", takeTo("runs")), action("Scan for it", takeTo("scan")), action("Alert on it", takeTo("alerts"))),
+    h(
+      ".toolbar",
+      action("Test on history", takeTo("runs")),
+      action("Scan for it", takeTo("scan")),
+      action("Alert on it", takeTo("alerts")),
+    ),
     saving,
   );
+  return Object.assign(panel, { check: () => editor.check() });
 }
