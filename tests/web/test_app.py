@@ -63,7 +63,7 @@ def test_the_call_becomes_an_interactive_chart(demo, host, show):
     page.request.get(f"{host}/light")
     expect(app.locator("html")).to_have_attribute("data-theme", "light")
     assert pixels(app, THEMES["light"]("up")) > 50
-    press(app, "As returned")
+    press(app, "Original")
     expect(app.get_by_role("img")).to_have_js_property("naturalWidth", 640)
     assert page.request.get(f"{host}/teardown").ok
 

@@ -169,7 +169,8 @@ def test_one_script_goes_to_a_run_a_scan_and_an_alert(site, visit):
 def test_every_indicator_can_be_painted(site, visit):
     page, _ = ready(visit)
     listed = site.http.get("/v1/indicators", params={"limit": 500}).json()["indicators"]
-    names = [one["name"] for one in listed if one["type"] not in ("pattern", "helper")] + ["cdl_doji"]
+    names = [one["name"] for one in listed if one["type"] not in ("pattern", "helper")]
+    names.append("cdl_doji")  # The patterns are all drawn alike.
     painted = page.evaluate(
         """async (names) => {
             const { Chart } = await import("./app/chart/chart.js");

@@ -26,7 +26,7 @@ const timeframes = choices("Timeframe", ["5m", "15m", "1h", "4h", "1d", "1w"], n
   draw({ ...asked, timeframe, interval: null }),
 );
 const live = h("button.quiet", { onclick: () => draw({ ...asked, live: !asked.live }) }, "Live");
-const picture = h("button.quiet", { onclick: () => showReturned(returned.hidden) }, "As returned");
+const picture = h("button.quiet", { onclick: () => showReturned(returned.hidden) }, "Original");
 const toolbar = h(".toolbar", { hidden: true }, timeframes, h(".grow"), live, picture);
 
 function showReturned(isShown) {
@@ -52,6 +52,7 @@ async function draw(wanted, isRefresh = false) {
     if (mine !== turn || !chart.drawing) return;
     fill(problem, error.message);
   }
+  asked.live ??= chart.drawing.provenance.forming;
   toolbar.hidden = false;
   timeframes.choose(chart.drawing.interval);
   live.hidden = Boolean(asked.run || asked.as_of || asked.to);

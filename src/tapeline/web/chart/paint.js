@@ -72,11 +72,9 @@ export class Painter {
       this.volume(bars, pane);
       this.candles(layers.find((layer) => layer.candles)?.candles ?? bars, y);
     }
-    for (const layer of layers) this.inFront(layer, y);
+    for (const layer of layers) this.inFront(layer, pane);
     pen.restore();
     this.box("border", 0, bottom, this.width, 1);
-    for (const { price, color } of layers.flatMap((layer) => layer.levels))
-      this.tag(pane, price, color ?? "neutral");
     if (!bars) return;
     const [open, close] = [bars.open.at(-1), bars.close.at(-1)];
     const color = close < open ? "down" : "up";
@@ -95,10 +93,16 @@ export class Painter {
     for (const guide of guides) this.rule("border", y(guide));
   }
 
-  inFront({ levels, curves, links, trails, marks }, y) {
+  inFront({ levels, curves, links, trails, marks }, { y, write }) {
     for (const { price, label, color } of levels) {
       this.rule(color ?? "neutral", y(price));
-      this.text(color ?? "neutral", label, this.right - 6, y(price) - 8, "right");
+      this.text(
+        color ?? "neutral",
+        `${label} ${write(price)}`,
+        0.8 * this.right,
+        y(price) - 8,
+        "right",
+      );
     }
     for (const curve of curves.toReversed()) this.curve(curve, y);
     for (const { x1, y1, x2, y2, color, dashed } of [...links, ...trails]) {
@@ -245,7 +249,7 @@ export class Painter {
   }
 
   column(color, row, from, to, opacity) {
-    const wing = Math.max(0, Math.floor((Math.min(0.8 * this.pitch, this.pitch - 1) - 1) / 2));
+    const wing = this.pitch < 3.2 ? 0 : Math.max(1, Math.floor((0.8 * this.pitch - 1) / 2));
     this.box(
       color,
       Math.floor(this.x(row)) - wing,

@@ -160,7 +160,7 @@ function pictures(run, signal) {
   }
   async function painted() {
     // Its text is in step with its size, so a phone gets few pixels.
-    const size = innerWidth < 600 ? { width: 480, height: 460 } : { width: 2400, height: 900 };
+    const size = innerWidth < 600 ? { width: 400, height: 400 } : { width: 2400, height: 900 };
     const reply = await send("POST", "chart", {
       body: { ...asked, ...size, theme: currentTheme() },
       signal,

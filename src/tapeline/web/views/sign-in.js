@@ -20,7 +20,7 @@ export function signInView(onSignedIn, problem) {
         h("code", "tapeline serve"),
         " printed, or get a code from ",
         h("code", "tapeline keys code"),
-        ".",
+        " (with --demo, for a demo).",
       ),
       entry,
     ),
