@@ -94,16 +94,6 @@ export class Painter {
   }
 
   inFront({ levels, curves, links, trails, marks }, { y, write }) {
-    for (const { price, label, color } of levels) {
-      this.rule(color ?? "neutral", y(price));
-      this.text(
-        color ?? "neutral",
-        `${label} ${write(price)}`,
-        0.8 * this.right,
-        y(price) - 8,
-        "right",
-      );
-    }
     for (const curve of curves.toReversed()) this.curve(curve, y);
     for (const { x1, y1, x2, y2, color, dashed } of [...links, ...trails]) {
       this.line(
@@ -115,6 +105,19 @@ export class Painter {
         1.4,
         dashed ? [4, 3] : [],
       );
+    }
+    for (const { price, label, color } of levels) {
+      this.rule(color ?? "neutral", y(price));
+      const [text, left] = [`${label} ${write(price)}`.trim(), 0.6 * this.right];
+      this.box(
+        "background",
+        left - 4,
+        y(price) - 7,
+        this.pen.measureText(text).width + 8,
+        14,
+        0.85,
+      );
+      this.text(color ?? "neutral", text, left, y(price));
     }
     for (const each of marks) this.marks(each, y);
   }
