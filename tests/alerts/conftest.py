@@ -45,7 +45,7 @@ class Desk:
         return alert
 
     async def _has_heard(self, parts, market):
-        feed = parts[Watcher].roster.feeds.get(market)
+        feed = parts[Watcher].feeds.get(market)
         return feed is None or feed.until_ms >= self.clock.now_ms()
 
 

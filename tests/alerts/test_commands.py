@@ -64,4 +64,4 @@ def test_a_client_gives_way_to_a_server(serve):
 
 
 async def is_watching(parts):
-    return parts[Watcher].roster is not None
+    return bool(parts[Watcher].rosters)

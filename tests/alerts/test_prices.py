@@ -164,10 +164,12 @@ def test_one_process_watches_for_all_and_another_takes_over(database_url, desk, 
     wait_until_watched(first)
     eventually(lambda: {alert["state"] for alert in second.call("list_alerts")} == {"live"})
     desk.trade(101)
+    firings(first, 1)  # On PostgreSQL the market may be either's.
     first.stop()
     desk.server = second
     wait_until_watched(second)
     desk.trade(111)
+    firings(second, 2)
     assert values(second) == [101, 111]
 
 
@@ -194,10 +196,10 @@ def test_a_watcher_that_has_lost_its_lease_writes_nothing(database_url, desk, cl
     server = desk.server
     desk.set({"price_above": 100})
     taken = f"holder = 'other', fence = fence + 1, expires_ms = {clock.now_ms() + 60_000}"
-    take = f"UPDATE leases SET {taken} WHERE name = 'alerts'"
+    take = f"UPDATE leases SET {taken} WHERE name = 'alerts' OR name LIKE 'alerts/share%%'"
     server.run(lambda parts: parts[Database].write(lambda db: db.exec_driver_sql(take)))
     desk.live.trade(BTC, 101.0)
-    eventually(lambda: server.parts[Watcher].roster is None)
+    eventually(lambda: not server.parts[Watcher].rosters)
     assert firings(server) == []
     clock.advance(60)
     assert [(row["value"], row["late"]) for row in firings(server, 1)] == [(101, True)]

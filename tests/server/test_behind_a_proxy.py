@@ -1,16 +1,15 @@
 """The nginx configuration of docs/remote.md, with TLS, in front of a real server."""
 
 import re
-import shutil
 import socket
-import subprocess
 from pathlib import Path
 
 import httpx2
 import pytest
 
+from tests.support.nginx import nginx
 from tests.support.oauth import App
-from tests.support.server import User, eventually, http_client
+from tests.support.server import User, http_client
 from tests.support.tls import self_signed
 
 GUIDE = (Path(__file__).parents[2] / "docs/remote.md").read_text("utf-8")
@@ -25,14 +24,8 @@ class Outside(User):
         return user
 
 
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.fixture
 def outside(serve, tmp_path):
-    nginx = shutil.which("nginx") or pytest.skip("needs nginx")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"https://localhost:{port}"
@@ -42,20 +35,10 @@ def outside(serve, tmp_path):
     site = site.replace("listen 443", f"listen 127.0.0.1:{port}")
     site = site.replace("/etc/ssl/markets", str(tmp_path))
     site = site.replace("http://127.0.0.1:9315", server.url)
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    folders = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
-    (tmp_path / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {tmp_path}/pid; events {{}}"
-        f"http {{ access_log off; {folders} {site} }}"
-    )
-    with subprocess.Popen([nginx, "-e", "stderr", "-c", tmp_path / "nginx.conf"]) as process:
-        try:
-            eventually(lambda: is_listening(port))
-            seen = Outside(url, server.key)
-            yield seen
-            seen.disconnect()
-        finally:
-            process.terminate()
+    with nginx(site, port, tmp_path):
+        seen = Outside(url, server.key)
+        yield seen
+        seen.disconnect()
 
 
 def test_an_app_signs_in_calls_and_listens(outside):

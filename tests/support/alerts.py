@@ -88,14 +88,15 @@ def wait_until_watched(server, *, judged_ms=0):
     """Until every alert is on a working feed, judged up to a time, and all of that is written."""
 
     async def check(parts):
-        roster = parts[Watcher].roster
+        watcher = parts[Watcher]
         revision = await parts[Database].read(lambda db: log.count_of(db, ALERTS))
-        if roster is None or roster.revision < revision:
+        if not watcher.rosters or any(roster.revision < revision for roster in watcher.rosters):
             return False
-        for feed in roster.feeds.values():
+        for feed in watcher.feeds.values():
             if feed.health()["state"] not in ("live", "polling") or feed.until_ms < judged_ms:
                 return False
-        await roster.written()
+        for roster in list(watcher.rosters):
+            await roster.written()
         return True
 
     eventually(lambda: server.run(check), 60)

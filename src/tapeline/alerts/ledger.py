@@ -17,6 +17,7 @@ from tapeline.notify import log
 from tapeline.notify.entries import Notice
 from tapeline.store.database import Database, upsert
 from tapeline.store.leases import Lease
+from tapeline.store.shares import Tenure
 from tapeline.store.tables.alerts import alert_feeds, alerts, arms
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class Cursor(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, database: Database, clock: Clock, lease: Lease) -> None:
+    def __init__(self, database: Database, clock: Clock, lease: Lease | Tenure) -> None:
         self._database, self._clock, self._lease = database, clock, lease
         self._queue: list[_Change | Cursor] = []
         self._written = 0

@@ -41,8 +41,8 @@ async def listed(
     is_watched, arms_of = bool(await watcher.watched_by()), defaultdict(list)
     for row in rows:
         arms_of[row.alert_id].append(row)
-    feeds = watcher.roster.feeds if watcher.roster else {}
-    here = {name: feeds[name].health() for name in feeds.keys() & {row.feed for row in rows}}
+    feeds = watcher.feeds
+    here = {name: feeds[name].health() for name in {row.feed for row in rows} if name in feeds}
     shown = []
     for alert in page:
         rule, its_arms = read_rule(alert.rule), arms_of[alert.id]

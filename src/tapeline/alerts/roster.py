@@ -1,8 +1,8 @@
-"""The alerts that the watcher holds in memory, by feed, kept in step with the database."""
+"""The alerts that a watcher holds in memory, by feed, kept in step with the database."""
 
 import asyncio
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -28,7 +28,8 @@ _ARMS = select(*arms.c[("alert_id", "instrument", "feed", *STATE)]).order_by(arm
 
 
 class Roster:
-    def __init__(self, parts: Parts, ledger: Ledger) -> None:
+    def __init__(self, parts: Parts, ledger: Ledger, covers: Callable[[str], bool]) -> None:
+        self._covers = covers
         self._database, self._ledger = parts[Database], ledger
         self.began_ms, self.written = parts[Clock].now_ms(), ledger.written
         self._shift = Shift(parts, ledger, self.began_ms, self._retire, self.save_cursor)
@@ -45,7 +46,7 @@ class Roster:
         revision, cursors = await self._database.read(
             lambda db: (count_of(db, store.ALERTS), db.execute(select(alert_feeds)).all())
         )
-        self._cursors = {cursor.feed: cursor for cursor in cursors}
+        self._cursors = {cursor.feed: cursor for cursor in cursors if self.holds(cursor.feed)}
         await self._read(store.IS_ACTIVE)
         self.revision = revision
         for name in self._cursors.keys() - self.feeds.keys():
@@ -66,6 +67,10 @@ class Roster:
             self.revision = revision
             self._tidy(touched)
 
+    def holds(self, feed: str) -> bool:
+        """All the feeds of a market go together, so that it is listened to once."""
+        return self._covers(feed.partition(" ")[0])
+
     def arms_of(self, alert_id: str) -> list[Arm]:
         return [arm for arm in self._arms.get(alert_id, ()) if not arm.is_dropped]
 
@@ -84,7 +89,9 @@ class Roster:
             page, rows = await self._database.read(partial(_page, which=which, after=after))
             arm_rows = {key: list(each) for key, each in groupby(rows, lambda row: row.alert_id)}
             for alert in page:
-                touched |= self._take(alert, arm_rows.get(alert.id, []))
+                own = [row for row in arm_rows.get(alert.id, ()) if self.holds(row.feed)]
+                if own or alert.id in self._arms:
+                    touched |= self._take(alert, own)
             if len(page) < _PAGE:
                 return touched
             after = page[-1].revision

@@ -1,15 +1,20 @@
-"""The work of the one process that watches alerts, and how that process is chosen."""
+"""Watching alerts, and which process does it.
+
+One process leads. On SQLite it also has every feed; on PostgreSQL those are shared out among all.
+"""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from tapeline.alerts import store
+from tapeline.alerts.feed import Feed
 from tapeline.alerts.forward import Brokers
 from tapeline.alerts.heartbeat import Heartbeat
 from tapeline.alerts.ledger import Ledger
@@ -22,7 +27,8 @@ from tapeline.research.watchlists import WATCHLISTS, Watchlists
 from tapeline.store.changes import bump
 from tapeline.store.database import Database
 from tapeline.store.leases import Lease, Leases
-from tapeline.store.tables.alerts import alerts
+from tapeline.store.shares import Sharing, Tenure
+from tapeline.store.tables.alerts import alert_feeds, alerts, arms
 from tapeline.store.tables.coordination import leases
 
 log = logging.getLogger(__name__)
@@ -37,26 +43,45 @@ _CURSOR_TICKS = 20
 _BUILT_IN_LISTS_S = 3600
 _LAST_WRITE_S = 1
 _OVERDUE_MS = 7 * DAY_MS
+# The arms that have not been judged up to their alert's expiry, going by the saved cursors.
+_LAGGING = (
+    select(arms.c.alert_id, arms.c.feed)
+    .join(alerts)
+    .outerjoin(alert_feeds, alert_feeds.c.feed == arms.c.feed)
+    .where(
+        alerts.c.id.in_(bindparam("ids", expanding=True)),
+        (alert_feeds.c.feed.is_(None) & arms.c.is_armed)
+        | (alert_feeds.c.until_ms < alerts.c.expires_ms)
+        | (alert_feeds.c.revision < alerts.c.revision),
+    )
+)
 
 
 class Watcher:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._database, self._clock = parts, parts[Database], parts[Clock]
         self.role: WatchedBy = "server"
-        self.roster: Roster | None = None
-        """There while this process is the one that watches."""
+        self.rosters: dict[Roster, asyncio.Event] = {}
+        """What this process watches, each with a bell that rings when an alert changes."""
         self.alongside: list[Callable[[], Awaitable[None]]] = []
-        """Other work for the process that watches, for as long as it does."""
+        """Other work for the process that leads, for as long as it does."""
         self._is_running = False
-        self._changed, self._lists_changed = asyncio.Event(), asyncio.Event()
-        self._database.changes.watch(store.ALERTS, self._changed.set)
+        self._lists_changed = asyncio.Event()
+        self._database.changes.watch(store.ALERTS, self._ring)
         self._database.changes.watch(WATCHLISTS, self._lists_changed.set)
+
+    @property
+    def feeds(self) -> Mapping[str, Feed]:
+        return ChainMap(*(roster.feeds for roster in self.rosters))
 
     async def run(self) -> None:
         hold = partial(self._parts[Leases].hold, ttl_s=TAKEOVER_S)
         self._is_running = True
         try:
-            jobs = [self.servers_first(lambda: hold(_WATCHING, self._watch))]
+            jobs = [self.servers_first(lambda: hold(_WATCHING, self._lead))]
+            if self._database.is_postgres:
+                sharing = Sharing(self._database, self._clock, _WATCHING, TAKEOVER_S)
+                jobs.append(self.servers_first(lambda: sharing.run(self._watch)))
             if self.role == "server":
                 jobs.append(hold(_SERVING, lambda _: asyncio.Future()))
             await _until_one_ends(*jobs)
@@ -88,25 +113,46 @@ class Watcher:
         while (_SERVING in await self._held()) != is_so:
             await asyncio.sleep(1)
 
-    async def _watch(self, lease: Lease) -> None:
+    def _ring(self) -> None:
+        for bell in self.rosters.values():
+            bell.set()
+
+    async def _lead(self, lease: Lease) -> None:
+        await _until_one_ends(
+            *([] if self._database.is_postgres else [self._watch(lease)]),
+            _repeat(self._follow_lists),
+            self._parts[Heartbeat].run(partial(self._caught_up, lease)),
+            *(job() for job in self.alongside),
+        )
+
+    async def _caught_up(self, lease: Lease) -> None:
+        """Until the database takes writes, and has the firings of this process."""
+        while True:
+            with suppress(TapelineError, TimeoutError):
+                async with asyncio.timeout(TAKEOVER_S):  # A roster may end meanwhile.
+                    await self._database.write(lease.confirm)
+                    for roster in list(self.rosters):
+                        await roster.written()
+                if self.rosters or self._database.is_postgres:
+                    return
+            await asyncio.sleep(_TICK_S)
+
+    async def _watch(self, lease: Lease | Tenure) -> None:
         ledger = Ledger(self._database, self._clock, lease)
-        roster, writing = Roster(self._parts, ledger), asyncio.create_task(ledger.run())
+        roster = Roster(self._parts, ledger, lease.covers)
+        writing = asyncio.create_task(ledger.run())
         try:
             await roster.load()
-            self.roster = roster
+            self.rosters[roster] = asyncio.Event()
             await _until_one_ends(
                 asyncio.shield(writing),
                 _repeat(partial(self._follow_alerts, roster)),
-                _repeat(self._follow_lists),
                 _repeat(partial(self._report, roster)),
-                self._parts[Heartbeat].run(ledger.written),
-                *(job() for job in self.alongside),
             )
         finally:
-            if self.roster and not writing.done():
+            if self.rosters.pop(roster, None) and not writing.done():
                 for feed in roster.feeds.values():
                     roster.save_cursor(feed)
-            self.roster = None
             roster.close()
             try:
                 # What does not get written is found again by the next watcher.
@@ -118,11 +164,11 @@ class Watcher:
                 await asyncio.gather(writing, return_exceptions=True)
 
     async def _follow_alerts(self, roster: Roster) -> None:
-        self._changed.clear()
+        (changed := self.rosters[roster]).clear()
         await roster.refresh()
         with suppress(TimeoutError):
             async with asyncio.timeout(60):
-                await self._changed.wait()
+                await changed.wait()
 
     async def _follow_lists(self) -> None:
         self._lists_changed.clear()
@@ -169,6 +215,7 @@ class Watcher:
         def is_over(alert: Any) -> bool:
             feeds = [roster.feeds[arm.feed] for arm in roster.arms_of(alert.id)]
             is_judged = all(feed.until_ms >= alert.expires_ms for feed in feeds)
+            is_judged &= alert.id not in awaited_elsewhere
             is_stuck = max(alert.expires_ms, roster.began_ms) < now_ms - _OVERDUE_MS
             return bool(alert.revision <= roster.revision and (is_judged or is_stuck))
 
@@ -181,9 +228,14 @@ class Watcher:
                     for broker in self._parts[Brokers]:
                         broker.stop(connection, alert.account, alert.id)
 
-        if over := list(
-            filter(is_over, await self._database.read(lambda db: db.execute(due).all()))
-        ):
+        def find(connection: Connection) -> tuple[Sequence[Any], set[str]]:
+            if not (found := connection.execute(due).all()):
+                return found, set()
+            lagging = connection.execute(_LAGGING, {"ids": [alert.id for alert in found]})
+            return found, {row.alert_id for row in lagging if not roster.holds(row.feed)}
+
+        expired, awaited_elsewhere = await self._database.read(find)
+        if over := list(filter(is_over, expired)):
             await roster.written()
             await self._database.write(work)
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from tapeline.core.clock import Clock
+from tapeline.core.errors import TapelineError
 from tapeline.core.parts import Builder, Job, Parts, modules_of, modules_to_search
 from tapeline.core.settings import Settings
 
@@ -46,6 +47,8 @@ async def _keep_running(job: Job, parts: Parts) -> None:
     while True:
         try:
             return await job(parts)
+        except TapelineError as error:
+            log.warning("Background work waits: %s", error)
         except Exception:
             log.exception("Background work failed, and starts again")
-            await asyncio.sleep(_RESTART_S)
+        await asyncio.sleep(_RESTART_S)

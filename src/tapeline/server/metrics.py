@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
@@ -117,9 +118,12 @@ class Metrics:
             return connection.execute(counted).scalar_one()
 
         is_held = leases.c.expires_ms > self._parts[Clock].now_ms()
-        held = GaugeMetricFamily("tapeline_lease_held", "Whether it has a holder.", labels=["name"])
+        held = GaugeMetricFamily("tapeline_leases_held", "Leases with a holder.", labels=["kind"])
+        kinds = Counter[str]()
         for name, is_so in connection.execute(select(leases.c.name, is_held)):
-            held.add_metric([name], is_so)
+            kinds[name.rpartition("/")[0] or name] += is_so
+        for kind, number in sorted(kinds.items()):
+            held.add_metric([kind], number)
         feeds = GaugeMetricFamily("tapeline_alert_feeds", "Feeds of alerts.", labels=["state"])
         states = [health["state"] for health in connection.scalars(select(alert_feeds.c.health))]
         for state in sorted({"stale", *states}):

@@ -28,7 +28,7 @@ RESTORES = "restores"
 """The topic that is bumped when a backup replaces the data."""
 _WAL_BYTES = 64 * 2**20
 _UNSTORABLE = (OverflowError, UnicodeEncodeError)
-_ADDRESS = re.compile(r"connection to server .*? failed: ")  # Not for callers to know.
+_ADDRESS = re.compile(r".*connection to server .*? failed: ")  # Not for callers to know.
 _PLAINLY = {"database is locked": f"another process has been writing for {_BUSY_TIMEOUT_S} s"}
 
 
@@ -36,18 +36,14 @@ class Database:
     """Work is a plain function of a connection, run as one transaction on a store thread."""
 
     def __init__(self, home: Path, url: str | None = None) -> None:
-        modules_of("tapeline.store.tables")
         self._engine = postgres_engine(url) if url else sqlite_engine(home / FILE_NAME)
+        self.is_postgres = bool(url)
         self.was_restored = False
         """Then nothing that this process holds in memory can be trusted."""
         self._readers = ThreadPoolExecutor(_THREADS, "store-read")
         # SQLite has one writer at a time; queueing here is faster than its busy handler's naps.
         self._writers = ThreadPoolExecutor(_THREADS if url else 1, "store-write")
-        with transaction(self._engine, writes=False) as connection:
-            is_current = migrations.is_current(connection)
-        if not is_current:
-            with transaction(self._engine, writes=True, is_long=True) as connection:
-                migrations.upgrade(connection)
+        migrate(self._engine)
         self.changes = Changes(self._engine)
         self.changes.watch(RESTORES, lambda: setattr(self, "was_restored", True))
 
@@ -79,6 +75,15 @@ class Database:
             bumped = was_bumped(connection)
         self.changes.committed(bumped)
         return result
+
+
+def migrate(engine: Engine) -> None:
+    modules_of("tapeline.store.tables")
+    with transaction(engine, writes=False) as connection:
+        is_current = migrations.is_current(connection)
+    if not is_current:
+        with transaction(engine, writes=True, is_long=True) as connection:
+            migrations.upgrade(connection)
 
 
 @contextmanager

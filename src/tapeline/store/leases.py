@@ -28,6 +28,10 @@ class Lease(NamedTuple):
     name: str
     fence: int
 
+    def covers(self, _key: str) -> bool:
+        """Unlike a share of some work, it is for all of it."""
+        return True
+
     def confirm(self, connection: Connection) -> None:
         """Call in each write made under the lease: a paused holder must not write on waking."""
         held = select(leases.c.fence).where(leases.c.name == self.name).with_for_update(read=True)

@@ -1,10 +1,14 @@
 """`tapeline serve`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 from cyclopts import App
 
 from tapeline.cli.options import DEFAULT_MODE, Mode
+
+if TYPE_CHECKING:
+    from tapeline.core.parts import Parts
 
 
 def register(app: App) -> None:
@@ -16,6 +20,7 @@ def serve(
     host: str | None = None,
     port: int | None = None,
     public_url: str | None = None,
+    workers: int | None = None,
     mode: Mode = DEFAULT_MODE,
 ) -> None:
     """Run the server, with its background work.
@@ -28,29 +33,36 @@ def serve(
         9315 unless told otherwise.
     public_url
         Where clients reach the server, if through a proxy or a tunnel.
+    workers
+        How many processes answer; 1 unless told otherwise.
     """
-    from tapeline import app
     from tapeline.access.keys import Keys
     from tapeline.cli.client import call_operation, locally
-    from tapeline.server.http import http_server, listen
+    from tapeline.server.application import Application
+    from tapeline.server.http import listen
+    from tapeline.server.workers import serve_on, sockets_for
 
-    settings = mode.settings(host=host, port=port, public_url=public_url)
+    settings = mode.settings(host=host, port=port, public_url=public_url, workers=workers)
+
+    async def first_key(parts: "Parts") -> str | None:
+        Application(parts)  # First: if it refused the settings later, the key would be lost.
+        return await parts[Keys].create_first()
+
     with listen(settings) as listener:
-        # Built first: if the settings are refused here, the key would never be shown.
-        server = http_server(app.build(settings))
-        key = locally(settings, lambda parts: parts[Keys].create_first())
+        listeners = sockets_for(listener, settings.workers)
+        key = locally(settings, first_key)
         shown_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         shown_host = f"[{shown_host}]" if ":" in shown_host else shown_host
-        url = (settings.public_url or f"http://{shown_host}:{listener.getsockname()[1]}").rstrip(
-            "/"
-        )
+        url = (
+            settings.public_url or f"http://{shown_host}:{listeners[0].getsockname()[1]}"
+        ).rstrip("/")
         code = None
         # A service's log must not gain a way to sign in at every restart.
         if key or sys.stdout.isatty():
             here = settings.model_copy(update={"url": None})
             code = call_operation(here, "create_sign_in_code", {})["code"]
         print(_greeting(url, key, code, " --demo" * settings.demo), flush=True)
-        server.run([listener])
+        serve_on(settings, listeners)
 
 
 def _greeting(url: str, key: str | None, code: str | None, demo_flag: str) -> str:

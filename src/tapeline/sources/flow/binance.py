@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from aiolimiter import AsyncLimiter
 
 from tapeline.core.clock import Clock
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS
+from tapeline.net.network import Rate
 from tapeline.sources.flow import flow
 from tapeline.sources.flow.flow import Book, Feed, Flow, NextFunding
 from tapeline.sources.pages import columns_of
@@ -72,25 +72,25 @@ class BinancePerpetualFlow(BinanceSpotFlow):
     def __init__(self, source: Venue, clock: Clock) -> None:
         super().__init__(source, clock)
         # These routes have limits of their own: 500 and 1,000 calls in five minutes.
-        self._funding_calls = AsyncLimiter(240, 300)
-        self._statistics_calls = AsyncLimiter(480, 300)
+        self._funding_calls = source.upstream.limit("funding route", Rate(240, 0.8))
+        self._statistics_calls = source.upstream.limit("statistics route", Rate(480, 1.6))
 
     def funding(self, instrument: Instrument) -> Feed:
         async def page(start_ms: int, end_ms: int) -> tuple[Series, bool]:
             query = {"symbol": instrument.native, "limit": _PAGE}
             query |= {"startTime": start_ms, "endTime": end_ms + MINUTE_MS // 2}
-            async with self._funding_calls:
-                rows = await self.source.call("fapiPublicGetFundingRate", query)
+            await self._funding_calls.spend()
+            rows = await self.source.call("fapiPublicGetFundingRate", query)
             return flow.settlements(rows, "fundingTime", "fundingRate"), len(rows) >= _PAGE
 
         return Feed(lambda a, b: flow.all_pages(page, a, b, newest_first=False), 330 * DAY_MS)
 
     async def next_funding(self, instrument: Instrument) -> NextFunding:
-        async with self._funding_calls:
-            index, adjusted = await asyncio.gather(
-                self.source.call("fapiPublicGetPremiumIndex", {"symbol": instrument.native}),
-                self.source.call("fapiPublicGetFundingInfo", {}),
-            )
+        await self._funding_calls.spend()
+        index, adjusted = await asyncio.gather(
+            self.source.call("fapiPublicGetPremiumIndex", {"symbol": instrument.native}),
+            self.source.call("fapiPublicGetFundingInfo", {}),
+        )
         hours = {each["symbol"]: each["fundingIntervalHours"] for each in adjusted}
         period_h = hours.get(instrument.native, 8)
         return flow.next_funding(index["nextFundingTime"], index["lastFundingRate"], period_h)
@@ -112,10 +112,10 @@ class BinancePerpetualFlow(BinanceSpotFlow):
         async def column(name: str, start_ms: int, end_ms: int) -> Series:
             query = {"symbol": instrument.native, "period": _PERIODS[interval]}
             bounds = {"startTime": start_ms, "endTime": end_ms + interval.ms - 1}
-            async with self._statistics_calls:
-                rows = await self.source.call(
-                    routes[name], query | bounds | {"limit": _STATISTICS_PAGE}
-                )
+            await self._statistics_calls.spend()
+            rows = await self.source.call(
+                routes[name], query | bounds | {"limit": _STATISTICS_PAGE}
+            )
             return flow.states(
                 rows, {"time": "timestamp", name: key}, interval, stamped_at_end=True
             )

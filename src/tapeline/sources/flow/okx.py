@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-from aiolimiter import AsyncLimiter
 from cachetools import LRUCache
 
 from tapeline.core.clock import Clock
@@ -11,6 +10,7 @@ from tapeline.core.instrument import Instrument
 from tapeline.core.interval import DAY, Interval
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS
+from tapeline.net.network import Limit, Rate
 from tapeline.sources.flow import flow
 from tapeline.sources.flow.flow import Book, Feed, Flow, NextFunding
 from tapeline.sources.pages import columns_of
@@ -36,12 +36,13 @@ class OkxFlow(Flow[Venue]):
     def __init__(self, source: Venue, clock: Clock) -> None:
         super().__init__(source, clock)
         self._contract_sizes: dict[str, float] = {}
-        self._limits: LRUCache[tuple[str, str], AsyncLimiter] = LRUCache(1000)
+        self._limits: LRUCache[str, Limit] = LRUCache(1000)
 
     async def _ask(self, path: str, **query: Any) -> Any:
         if calls := _CALLS_FOR_EACH_MARKET.get(path):
-            key = (path, query["instId"])
-            await self._limits.setdefault(key, AsyncLimiter(calls, 2)).acquire()
+            route_of = f"route {path} for {query['instId']}"
+            limit = self.source.upstream.limit(route_of, Rate(calls, calls / 2))
+            await self._limits.setdefault(route_of, limit).spend()
         # By path, since ccxt has no name for the route of liquidations.
         route = (path, ["public"], "GET", query, {"cost": _COSTS.get(path, 0.2)})
         return (await self.source.call("fetch2", *route))["data"]
