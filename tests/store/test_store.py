@@ -108,3 +108,17 @@ async def test_a_paused_holder_is_fenced_off(both, clock):
     await both[1].write((await second.acquire("feeds", 10)).confirm)
     with pytest.raises(LeaseLost):
         await both[0].write(paused.confirm)
+
+
+async def test_bars_added_one_at_a_time_read_back_whole(both):
+    bars = random_bars(3500)
+
+    def add_all(connection):
+        for rows in (slice(3000), *(slice(n, n + 1) for n in range(3000, 3500)), slice(2990, 3010)):
+            stored.add(connection, KEY, bars.take(rows), [])
+        return connection.scalar(text("SELECT count(*) FROM chunks"))
+
+    assert await both[0].write(add_all) <= 3
+    found = await both[1].read(everything)
+    assert found.time.tolist() == bars.time.tolist()
+    assert found["close"].tolist() == bars["close"].tolist()

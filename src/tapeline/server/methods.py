@@ -32,7 +32,7 @@ Handler = Callable[[Context, Any], Awaitable[Any]]
 def mcp_server(handler_of: Callable[[str], Handler]) -> Server[Any]:
     """`handler_of` is asked for each method, by the name that it has on `Protocol`."""
     handlers: dict[str, Any] = {f"on_{method}": handler_of(method) for method in _METHODS}
-    return Server(
+    server: Server[Any] = Server(
         SERVER_INFO["name"],
         version=SERVER_INFO["version"],
         instructions=INSTRUCTIONS,
@@ -40,3 +40,5 @@ def mcp_server(handler_of: Callable[[str], Handler]) -> Server[Any]:
         get_tool_input_schema=lambda _: None,
         **handlers,
     )
+    server.middleware.clear()  # Its only one makes OpenTelemetry spans, which nothing here exports.
+    return server

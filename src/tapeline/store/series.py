@@ -4,14 +4,23 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    delete,
+    func,
+    select,
+    text,
+    update,
+)
 
 from tapeline.core.ranges import Range, Ranges, united
 from tapeline.core.series import Series
 from tapeline.core.times import EARLIEST_MS, LATEST_MS
 from tapeline.store.changes import bump
 from tapeline.store.chunks import pack, split, unpack
-from tapeline.store.database import upsert
 from tapeline.store.tables.market import PUBLIC, chunks, series
 
 REWRITES = "series"
@@ -64,6 +73,16 @@ _TOUCHED = and_(
     chunks.c.first_ms < bindparam("hi"),
 )
 _READ = select(chunks.c.data).where(_TOUCHED).order_by(chunks.c.first_ms)
+_SIZE = select(func.length(chunks.c.data)).where(_TOUCHED)
+_DELETE = delete(chunks).where(_TOUCHED)
+_DESCRIBE = update(series).where(series.c.id == bindparam("series_id"))
+_LOCK = text(
+    'INSERT INTO series (dataset, target, "interval", adjustment, account, coverage, notes) '
+    "VALUES (:dataset, :target, :interval, :adjustment, :account, '[]', '{}') "
+    'ON CONFLICT (dataset, target, "interval", adjustment, account) '
+    "DO UPDATE SET dataset = excluded.dataset"
+)
+_OPEN_CHUNK_BYTES = 16_000
 
 
 def holding(connection: Connection, key: SeriesKey) -> Holding:
@@ -116,10 +135,12 @@ def add(
     Whoever changes rows inside a range that was already held must also bump `REWRITES`.
     """
     held = lock(connection, key)
-    if len(rows):
+    if len(rows) and merge is Series.merged and _opens_a_chunk(connection, held, rows):
+        _insert(connection, held, rows)
+    elif len(rows):
         bounds = {"id": held.id, "lo": int(rows.time[0]), "hi": int(rows.time[-1]) + 1}
         stored = read(connection, held, int(rows.time[0]), int(rows.time[-1]) + 1)
-        connection.execute(delete(chunks).where(_TOUCHED), bounds)
+        connection.execute(_DELETE, bounds)
         _insert(connection, held, merge(stored, rows))
     _describe(connection, held, [*held.coverage, *covered], notes)
 
@@ -152,12 +173,16 @@ def drop_before(connection: Connection, key: SeriesKey, start_ms: int) -> None:
 
 def lock(connection: Connection, key: SeriesKey) -> Holding:
     """Make the series if need be, and keep other writers from it until the commit."""
-    connection.execute(
-        upsert(connection, series)
-        .values(**key._asdict(), coverage=[], notes={})
-        .on_conflict_do_update(index_elements=SeriesKey._fields, set_={"dataset": key.dataset})
-    )
+    connection.execute(_LOCK, key._asdict())
     return holding(connection, key)
+
+
+def _opens_a_chunk(connection: Connection, held: Holding, rows: Series) -> bool:
+    """Rows after all the others do not rewrite a long chunk: each closing bar would pay for it."""
+    if held.last_ms is None:
+        return True
+    last = {"id": held.id, "lo": held.last_ms, "hi": held.last_ms + 1}
+    return bool(rows.time[0] > held.last_ms) and connection.scalar(_SIZE, last) > _OPEN_CHUNK_BYTES
 
 
 def _insert(connection: Connection, held: Holding, rows: Series) -> None:
@@ -178,10 +203,8 @@ def _describe(
     connection: Connection, held: Holding, covered: Iterable[Range], notes: dict[str, Any] | None
 ) -> None:
     coverage = [[int(start), int(end)] for start, end in united(covered)]
-    connection.execute(
-        update(series).where(series.c.id == held.id),
-        {"coverage": coverage, "notes": held.notes | (notes or {})},
-    )
+    said = {"coverage": coverage, "notes": held.notes | (notes or {})}
+    connection.execute(_DESCRIBE, {"series_id": held.id} | said)
 
 
 def _key(row: Any) -> SeriesKey:

@@ -30,9 +30,12 @@ def stdio(*, toolsets: str | None = None, mode: Mode = DEFAULT_MODE) -> None:
     """
     import asyncio
 
+    from uvicorn.loops.auto import auto_loop_factory
+
     from tapeline.server.stdio import serve_stdio
 
-    asyncio.run(serve_stdio(mode.settings(), toolsets))
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(serve_stdio(mode.settings(), toolsets))
 
 
 def install(
