@@ -57,7 +57,8 @@ async function draw(wanted, isRefresh = false) {
   timeframes.choose(chart.drawing.interval);
   live.hidden = Boolean(asked.run || asked.as_of || asked.to);
   live.setAttribute("aria-pressed", Boolean(asked.live));
-  if (asked.live && !live.hidden) timer = setTimeout(draw, LIVE_MS, asked, true);
+  if (asked.live && !live.hidden)
+    timer = setTimeout(draw, Math.max(LIVE_MS, chart.leastPauseMs), asked, true);
 }
 
 function takeContext({ theme } = {}) {

@@ -7,6 +7,7 @@ import { brief, clamp, fixed, MARGIN_BARS, valueRange, valueScale } from "./scal
 
 const FEWEST_BARS = 12;
 const USUAL_PITCH = 7;
+const YAHOO_PAUSE_MS = 15_000;
 
 export class Chart {
   /**
@@ -29,6 +30,11 @@ export class Chart {
 
   get count() {
     return this.drawing?.time_ms.length ?? 0;
+  }
+
+  /** Each live update asks the source, and Yahoo soon turns away an address that asks often. */
+  get leastPauseMs() {
+    return this.drawing?.instrument.startsWith("YAHOO:") ? YAHOO_PAUSE_MS : 0;
   }
 
   get showsNewest() {

@@ -40,6 +40,7 @@ export default function chartView({ given, signal }) {
     side.classList.toggle("is-outdated", isRefused);
     if (isRefused) return false;
     chart.show(drawing);
+    pausedUntil += chart.leastPauseMs;
     remember("chart", asked);
     history.replaceState(
       null,
