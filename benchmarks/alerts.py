@@ -39,12 +39,14 @@ from tapeline.core.caller import SCOPES, Caller
 from tapeline.core.clock import Clock
 from tapeline.core.interval import MINUTE
 from tapeline.core.settings import load_settings
+from tapeline.core.table import encode
 from tapeline.language import Inputs, compile_script
 from tapeline.language.stacked import Stacked
 from tapeline.notify.subscriptions import Subscriptions
 from tapeline.research.scripts import Scripts
 from tapeline.store.changes import bump
 from tapeline.store.database import Database
+from tapeline.store.tables.alerts import alerts
 from tests.support.alerts import stream_request
 from tests.support.bars import random_bars
 from tests.support.clocked import SharedClock, start_server
@@ -85,13 +87,22 @@ def populate(home: Path, clock: Clock, accounts: int, make_rules) -> list[str]:
 
             def save(connection) -> None:
                 bump(connection, store.ALERTS, len(rules))
-                arms = []
-                for number, rule in enumerate(rules):
-                    names = (f"a{number % accounts}", str(number))
-                    store.save(
-                        connection, *names, rule, version=1, revision=number + 1, now_ms=now_ms
-                    )
-                    arms.append(store.new_arm(*names[::-1], 1, rule, rule.symbol, now_ms))
+                alike = {
+                    "version": 1,
+                    "status": "active",
+                    "created_ms": now_ms,
+                    "changed_ms": now_ms,
+                }
+                stored, arms = [], []
+                for n, rule in enumerate(rules):
+                    own = {
+                        "id": str(n),
+                        "account": f"a{n % accounts}",
+                        "rule": encode(rule).decode(),
+                    }
+                    stored.append(alike | own | {"number": n + 1, "revision": n + 1})
+                    arms.append(store.new_arm(str(n), own["account"], 1, rule, rule.symbol, now_ms))
+                connection.execute(alerts.insert(), stored)
                 store.add_arms(connection, arms)
 
             await parts[Database].write(save)
@@ -155,10 +166,10 @@ def tick_rows() -> Iterator[Row]:
         for n in range(TICKS):
             single.append(time_to_frames(quiet_live, market(0), 101.0, [(alone, 0)]))
             quiet_live.trade(market(0), 100.0)
-            time.sleep(0.01)
+            time.sleep(0.005)
             awaited = [(streams[n % STREAMS], n)]
             loaded.append(time_to_frames(busy_live, market(n % 20), 101.0 + n // 20, awaited))
-            time.sleep(0.01)
+            time.sleep(0.005)
         for name, percent, target in (("median", 50, None), ("p99", 99, 1 / 3)):
             ours, theirs = (float(np.percentile(times, percent)) for times in (loaded, single))
             job = f"Tick to frame, {name}, 100,000 alerts and 2,000 streams"
