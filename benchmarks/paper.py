@@ -19,7 +19,8 @@ from tapeline.core.clock import Clock
 from tapeline.market.live import Feeds
 from tapeline.market.symbols import Symbols
 from tapeline.paper.offers import Offer
-from tapeline.paper.placing import Placing, Ticket
+from tapeline.paper.placing import Placing
+from tapeline.paper.tickets import Ticket
 from tapeline.paper.watcher import OrderWatcher
 from tapeline.paper.writing import write
 from tapeline.store.database import Database

@@ -9,16 +9,9 @@ from tapeline.core.errors import TapelineError, UpstreamError
 from tapeline.core.parts import Parts
 from tapeline.market.symbols import Symbols
 from tapeline.paper.offers import NeedsWholeBook, Offers, rejected
-from tapeline.paper.placing import (
-    Found,
-    Placed,
-    Placing,
-    Ticket,
-    check_tradable,
-    find_order,
-    repeated,
-)
+from tapeline.paper.placing import Placing, check_tradable
 from tapeline.paper.statements import Statements, no_book
+from tapeline.paper.tickets import Found, Placed, Ticket, find_order, repeated
 from tapeline.paper.watcher import OrderWatcher
 from tapeline.paper.writing import NAMED, Writing, write
 from tapeline.research.runs.request import Terms

@@ -1,60 +1,39 @@
 """Reading books: balances, positions, orders and ledgers, each settled up to now first."""
 
-import asyncio
-from copy import copy
 from decimal import Decimal
-from math import isnan, prod
+from math import isnan
 from typing import Any, NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection, func, select
 
-from tapeline.core.clock import Clock
 from tapeline.core.errors import TapelineError
-from tapeline.core.instrument import Instrument
 from tapeline.core.parts import Parts
 from tapeline.core.table import rounded
 from tapeline.core.times import EARLIEST_MS, LATEST_MS, iso
-from tapeline.market.symbols import Symbols
-from tapeline.paper import drawdown
-from tapeline.paper.amounts import ZERO, exact, money, plain
-from tapeline.paper.offers import Offers
+from tapeline.paper.amounts import plain
 from tapeline.paper.records import (
-    Balance,
     Entry,
     Order,
     Position,
-    read_balance,
     read_entry,
     read_order,
     read_position,
 )
-from tapeline.paper.splits import SplitNews
-from tapeline.paper.track_record import compared, decided, forward_figures
-from tapeline.paper.views import Mark, labels, position_view
+from tapeline.paper.track_record import track_record
+from tapeline.paper.valuation import (
+    Statement,
+    equity_of,
+    marks_of,
+    read_statement,
+    unpriced,
+    update_drawdown,
+)
+from tapeline.paper.views import labels, position_view
 from tapeline.paper.watcher import OrderWatcher
-from tapeline.paper.writing import NAMED, Writing, new_balance, write
-from tapeline.research.runs.execute import execute
-from tapeline.research.runs.request import Terms
-from tapeline.research.runs.work import Progress
+from tapeline.paper.writing import NAMED
 from tapeline.simulator import Simulation
 from tapeline.store.database import Database
 from tapeline.store.tables.paper import books, entries, orders, positions, simulations
-
-_BACKTEST_S = 10
-
-
-class Statement(NamedTuple):
-    """One snapshot of a book. One that does not exist yet has no id, and its starting cash."""
-
-    book_id: str | None
-    balance: Balance
-    positions: dict[str, Position]
-    """The open ones."""
-    later: list[Entry]
-    """Those after the equity was last marked."""
-    traded_until_ms: int | None = None
-    """The last close that a strategy has traded on all of its markets, until it is marked there."""
 
 
 class Page(NamedTuple):
@@ -74,7 +53,7 @@ class Drawn(NamedTuple):
 
 class Statements:
     def __init__(self, parts: Parts) -> None:
-        self._parts, self._database, self._clock = parts, parts[Database], parts[Clock]
+        self._parts, self._database = parts, parts[Database]
 
     async def settle(self, account: str, name: str) -> list[str]:
         return await self._parts[OrderWatcher].settle(account, name)
@@ -85,17 +64,17 @@ class Statements:
 
     async def equity(self, account: str, name: str) -> tuple[Decimal | None, list[str]]:
         """None, and why, if something that is held has no price."""
-        statement = await self._read(account, name)
-        marks = await self._marks(account, statement)
-        return _equity(statement, marks), _problems(marks)
+        statement = await read_statement(self._parts, account, name)
+        marks = await marks_of(self._parts, account, statement)
+        return equity_of(statement, marks), unpriced(marks)
 
     async def balance(self, account: str, name: str) -> dict[str, Any]:
         warnings = await self.settle(account, name)
-        statement = await self._read(account, name)
-        balance, marks = statement.balance, await self._marks(account, statement)
-        equity, warnings = _equity(statement, marks), warnings + _problems(marks)
+        statement = await read_statement(self._parts, account, name)
+        balance, marks = statement.balance, await marks_of(self._parts, account, statement)
+        equity, warnings = equity_of(statement, marks), warnings + unpriced(marks)
         try:
-            await self._mark(account, statement, equity)
+            await update_drawdown(self._parts, account, statement, equity)
         except TapelineError as error:
             warnings.append(f"Drawdown is as of {iso(balance.marked_ms)}. {error.message}")
         fall = None if equity is None else max(0, 1 - max(float(equity), 0) / balance.peak)
@@ -117,18 +96,21 @@ class Statements:
             "started_at": iso(balance.created_ms),
             "positions": len(statement.positions),
             "open_orders": balance.open_orders,
-            **labels(name, "SIM:" if balance.is_simulated else ""),
+            **labels(name),
+            **({"simulated": True} if balance.is_simulated else {}),
         }
         if statement.book_id and balance.strategy:
-            answer["strategy"] = await self._strategy(account, statement.book_id, balance)
+            answer["strategy"] = await track_record(
+                self._parts, account, statement.book_id, balance
+            )
         if statement.book_id is None and (others := await self.names(account)):
             answer["note"] = f"This book has no order yet. In use: {', '.join(others[:20])}."
         return answer | ({"stale": True, "warnings": warnings} if warnings else {})
 
     async def positions(self, account: str, name: str) -> list[dict[str, Any]]:
         warnings = await self.settle(account, name)
-        statement = await self._read(account, name)
-        marks, views = await self._marks(account, statement), []
+        statement = await read_statement(self._parts, account, name)
+        marks, views = await marks_of(self._parts, account, statement), []
         exits = await self._database.read(lambda db: _exits(db, statement))
         for key, position in statement.positions.items():
             view = position_view(position, marks[key], name) | exits.get(key, {})
@@ -184,115 +166,6 @@ class Statements:
 
         return await self._database.read(work)
 
-    async def _read(self, account: str, name: str) -> Statement:
-        def work(connection: Connection) -> Statement:
-            if not (row := connection.execute(NAMED, {"account": account, "name": name}).first()):
-                balance = new_balance(Terms(), self._clock.now_ms())
-                balance.cash = balance.deposit = exact(balance.peak)
-                return Statement(None, balance, {}, [])
-            balance = read_balance(row.body)
-            held = select(positions.c.body).filter_by(book_id=row.id, is_open=True)
-            found = map(read_position, connection.scalars(held.order_by(positions.c.instrument)))
-            lines = select(entries.c.body).filter_by(book_id=row.id)
-            later = connection.scalars(lines.where(entries.c.time_ms >= balance.marked_ms))
-            by_market = {each.instrument: each for each in found}
-            statement = Statement(row.id, balance, by_market, list(map(read_entry, later)))
-            if not balance.strategy or balance.strategy.max_drawdown is not None:
-                return statement
-            slowest = select(func.min(simulations.c.until_ms)).filter_by(book_id=row.id)
-            return statement._replace(traded_until_ms=connection.scalar(slowest) or 0)
-
-        return await self._database.read(work)
-
-    async def _instrument(self, account: str, instrument_id: str) -> Instrument:
-        return (await self._parts[Symbols].resolve(instrument_id, account)).instrument
-
-    async def _marks(self, account: str, statement: Statement) -> dict[str, Mark]:
-        async def mark(instrument_id: str) -> Mark:
-            try:
-                instrument = await self._instrument(account, instrument_id)
-                found, position = await self._parts[Offers].mark(instrument), held[instrument_id]
-                if found.price is None or position.managed_until_ms != LATEST_MS:
-                    return found
-                # A strategy books a split with its next bar, and is in the old units until then.
-                splits = await self._parts[SplitNews].since(instrument, position.since_ms)
-            except TapelineError as error:
-                return Mark(None, problem=error.message)
-            return found._replace(price=exact(found.price * exact(prod(s.ratio for s in splits))))
-
-        held = statement.positions
-        return dict(zip(held, await asyncio.gather(*map(mark, held)), strict=True))
-
-    async def _mark(self, account: str, statement: Statement, equity: Decimal | None) -> None:
-        """Bring the peak and the deepest drawdown up to now, here and in the stored book."""
-        book_id, balance, held, later, traded_until_ms = statement
-        strategy, now_ms, before = balance.strategy, self._clock.now_ms(), copy(balance)
-        traded = {*held, *(each.instrument for each in later if each.instrument)}
-        instruments = [await self._instrument(account, each) for each in traded]
-
-        async def mark_closes(until_ms: int, timeframe: str | None) -> None:
-            stretch = (balance.marked_ms, until_ms, timeframe)
-            closes = await drawdown.closes_of(self._parts, instruments, later, *stretch)
-            if len(curve := drawdown.equity_curve(balance, held, later, closes)):
-                drawdown.note(balance, curve)
-                balance.marked_ms = until_ms
-
-        has_ended = False
-        if strategy and traded_until_ms is not None:
-            # Like its backtest, it is marked at the closes that it has traded, and no others.
-            await mark_closes(traded_until_ms, strategy.request.timeframe)
-            if has_ended := strategy.stopped_ms is not None:
-                strategy.max_drawdown = balance.max_drawdown
-        if not strategy or strategy.stopped_ms is not None:
-            await mark_closes(now_ms, None)
-            drawdown.note(balance, np.array([] if equity is None else [float(equity)]))
-
-        def work(writing: Writing) -> None:
-            book = writing.book(book_id or "")
-            if book and (stored := book.balance).marked_ms == before.marked_ms:
-                stored.peak = max(stored.peak, balance.peak)
-                stored.max_drawdown = max(stored.max_drawdown, balance.max_drawdown)
-                stored.marked_ms = balance.marked_ms
-                if has_ended and strategy and stored.strategy and not book.running_alert:
-                    stored.strategy.max_drawdown = strategy.max_drawdown
-
-        if has_ended or balance != before:
-            await write(self._database, self._clock, work)
-
-    async def _strategy(self, account: str, book_id: str, balance: Balance) -> dict[str, Any]:
-        strategy = balance.strategy
-        assert strategy is not None
-        request, backtest = strategy.request, strategy.backtest
-
-        def keep(writing: Writing) -> None:
-            stored = book.balance.strategy if (book := writing.book(book_id)) else None
-            if stored and stored.request == request:
-                stored.backtest = backtest
-
-        if backtest is None:
-            try:
-                async with asyncio.timeout(_BACKTEST_S):
-                    result = await execute(self._parts, account, request, Progress())
-                backtest = compared(result.summary)
-                await write(self._database, self._clock, keep)
-            except TapelineError as error:
-                backtest = {"error": error.message}
-            except TimeoutError:
-                backtest = {"error": "Its bars are still being fetched. Ask again."}
-        forward, waiting = await self._database.read(
-            lambda db: (forward_figures(db, book_id, balance), decided(db, book_id))
-        )
-        return {
-            "alert_id": strategy.alert_id,
-            "script": strategy.label,
-            "instruments": request.instruments,
-            "timeframe": request.timeframe,
-            "status": "running" if strategy.stopped_ms is None else "stopped",
-            "next_bar": waiting if strategy.stopped_ms is None else [],
-            "forward": forward,
-            "backtest": backtest,
-        }
-
 
 def no_book(name: str) -> TapelineError:
     message = f"No paper book {name}. A book begins with its first order."
@@ -315,21 +188,8 @@ def _page(connection: Connection, table: Any, where: list[Any], limit: int, read
     return Page(rows, connection.execute(count).scalar_one() if len(rows) == limit else len(rows))
 
 
-def _equity(statement: Statement, marks: dict[str, Mark]) -> Decimal | None:
-    unrealized = ZERO
-    for key, position in statement.positions.items():
-        if (price := marks[key].price) is None:
-            return None
-        unrealized += money(position.unrealized(price))
-    return plain(statement.balance.cash + statement.balance.margin + unrealized)
-
-
 def _less(amount: Decimal | None, other: Decimal) -> Decimal | None:
     return None if amount is None else plain(amount - other)
-
-
-def _problems(marks: dict[str, Mark]) -> list[str]:
-    return [f"{key} has no fresh price. {it.problem}" for key, it in marks.items() if it.problem]
 
 
 def _exits(connection: Connection, statement: Statement) -> dict[str, dict[str, Any]]:

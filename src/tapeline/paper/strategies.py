@@ -1,7 +1,6 @@
 """A strategy that runs forward in a book: the backtester itself, given each bar as it closes."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from decimal import Decimal
 from fractions import Fraction
 from math import isclose, isnan
@@ -25,12 +24,12 @@ from tapeline.market.bars import BarReader
 from tapeline.market.flow import FlowReader
 from tapeline.market.names import DOLLARS
 from tapeline.notify.entries import Notice
-from tapeline.paper.amounts import ONE, ZERO, exact, money
-from tapeline.paper.book import Book, fill_entry
-from tapeline.paper.filling import Occasion, record
+from tapeline.paper.amounts import exact
+from tapeline.paper.book import Book
 from tapeline.paper.holding import post_split
 from tapeline.paper.notices import fill_notice
-from tapeline.paper.records import Entry, Forward, read_balance, read_position
+from tapeline.paper.records import Forward, read_balance, read_position
+from tapeline.paper.steps import Step, post_step, rescale, trade_bar
 from tapeline.paper.writing import NAMED, Writing
 from tapeline.research.loader import Loaded
 from tapeline.research.runs.data import funding_paid
@@ -43,13 +42,11 @@ from tapeline.research.runs.request import (
     Terms,
 )
 from tapeline.research.runs.strategy import Strategy, new_simulation
-from tapeline.simulator import Fill, Market, Signals, Simulation, Tape
-from tapeline.simulator.trading import TRADE_COLUMNS
+from tapeline.simulator import Market, Signals, Simulation, Tape
 from tapeline.store.database import Database, upsert
 from tapeline.store.tables.paper import books, positions, simulations
 
 _LEAST_SPLIT = 0.04
-_PRICES = ("stop", "target", "trail", "breakeven")
 
 
 class Running(NamedTuple):
@@ -58,16 +55,6 @@ class Running(NamedTuple):
     alert_id: str
     symbol: str
     deliver_to: Sequence[str] | None
-
-
-class _Step(NamedTuple):
-    """What happened in one bar."""
-
-    closes_ms: int
-    late: bool
-    fills: list[Fill]
-    trades: list[list[float]]
-    funding: float
 
 
 class Strategies:
@@ -157,12 +144,12 @@ class Strategies:
             return lambda _: []
         simulation, terms = saved
         ratio = await self._split_ratio(simulation, instrument, interval)
-        _rescale(simulation, ratio)
+        rescale(simulation, ratio)
         is_exposed = len(rows) > 1 or simulation.positions[0].side or simulation.orders[0].side
         pays = instrument.kind == "perpetual" and terms.funding and is_exposed
         funding = await self._funding(instrument, bars) if pays else None
 
-        def trade() -> list[_Step]:
+        def trade() -> list[Step]:
             strategy = Strategy(script)
             when, levels = strategy.signals(loaded.values)
             steps = []
@@ -170,7 +157,7 @@ class Strategies:
                 one = slice(row, row + 1)
                 tape = Tape.of([Market(loaded.shown.take(one), instrument.calendar, funding)])
                 signals = Signals([each[one] for each in when], [each[one] for each in levels])
-                steps.append(_step(simulation, tape, strategy, signals, is_late))
+                steps.append(trade_bar(simulation, tape, strategy, signals, is_late))
             return [step for step in steps if step.fills or step.funding]
 
         steps = await self._parts[Compute].run(trade)
@@ -185,7 +172,7 @@ class Strategies:
             if ratio != 1:
                 post_split(book, instrument, position.quantity, Decimal(ratio), int(bars.time[0]))
             for step in steps:
-                _post(book, instrument, running.symbol, step)
+                post_step(book, instrument, running.symbol, step)
             position.since_ms = int(bars.available[-1])
             state = {"until_ms": int(bars.available[-1]), "body": simulation.to_json().decode()}
             connection.execute(
@@ -271,61 +258,6 @@ def _saved(
         risk_pct=terms.risk_pct and terms.risk_pct * count,
     )
     return new_simulation(share, [instrument]), terms
-
-
-def _step(
-    simulation: Simulation, tape: Tape, strategy: Strategy, signals: Signals, late: bool
-) -> _Step:
-    before = deepcopy(simulation)
-    paid_before = before.account.funding_paid
-    fills = simulation.step(tape, strategy.rules, [signals])
-    ended = before.advance(tape, strategy.rules, [signals])[0].rows.tolist() if fills else []
-    funding = simulation.account.funding_paid - paid_before
-    return _Step(int(tape.closes_at[0]), late, fills, ended, funding)
-
-
-def _post(book: Book, instrument: Instrument, symbol: str, step: _Step) -> None:
-    position, trades = book.position(instrument), iter(step.trades)
-    for fill in step.fills:
-        quantity, price, held = exact(fill.quantity), exact(fill.price), abs(position.quantity)
-        if fill.reason != "entry" and quantity >= held * Decimal("0.999999999"):
-            quantity = held
-        order = book.add(
-            symbol=symbol,
-            instrument=instrument.id,
-            side=int(fill.side),
-            type="market",
-            quantity=quantity,
-            created_ms=fill.time_ms,
-            since_ms=fill.time_ms,
-            role=fill.reason,
-        )
-        entry = fill_entry(position, order.side * quantity, price, ONE, fill.time_ms)
-        entry.fee = money(exact(fill.fee))
-        if fill.reason == "entry":
-            # A backtest may borrow, if only its fee and the gap to the next open.
-            entry.margin = min(entry.margin, max(book.balance.cash - entry.fee, ZERO))
-            position.leverage = round(abs(entry.cost) / entry.margin, 2) if entry.margin else ONE
-        else:
-            entry.trade = dict(zip(TRADE_COLUMNS, next(trades), strict=True))
-        record(book, order, entry, Occasion(fill.time_ms, step.closes_ms, "bar", step.late))
-        book.end(order, "Filled")
-    if paid := money(exact(step.funding)):
-        at_ms = step.closes_ms - 1
-        book.post(Entry(kind="funding", time_ms=at_ms, instrument=instrument.id, funding=paid))
-
-
-def _rescale(simulation: Simulation, ratio: float) -> None:
-    [held], [order] = simulation.positions, simulation.orders
-    scaled: tuple[tuple[Any, tuple[str, ...], float], ...] = (
-        (held, (*_PRICES, "mark", "entry_price", "best", "worst"), 1 / ratio),
-        (order, (*_PRICES, "limit", "stop_entry"), 1 / ratio),
-        (held, ("quantity", "first_quantity"), ratio),
-        (order, ("quantity",), ratio),
-    )
-    for state, names, factor in scaled:
-        for name in names:
-            setattr(state, name, getattr(state, name) * factor)
 
 
 def _hand_over(book: Book, instrument_id: str, simulation: Simulation, since_ms: int) -> None:

@@ -16,8 +16,8 @@ from tapeline.operations.run_requests import CostArguments, SizeArguments
 from tapeline.paper.amounts import exact
 from tapeline.paper.desk import Desk
 from tapeline.paper.names import MAIN, book_name
-from tapeline.paper.placing import Ticket
 from tapeline.paper.statements import Statements, staleness
+from tapeline.paper.tickets import Ticket
 from tapeline.paper.views import entry_view, labels, order_view
 from tapeline.research.runs.request import DEFAULT_CAPITAL, Terms
 
