@@ -61,10 +61,16 @@ def test_orders_wait_for_the_open_and_fill_at_its_price(floor):
         assert has(floor.find(order), state="Filled", fill_price=390)
 
 
-def test_a_polled_low_fills_a_stop_at_its_price_and_not_at_the_low(floor):
+@pytest.mark.parametrize("is_down", [False, True])
+def test_a_polled_low_fills_a_stop_at_its_price_and_not_at_the_low(floor, is_down):
+    """After downtime, the low's bar is first seen as the end of a gap."""
     floor.sessions([(400,) * 4, (400, 401, 380, 402)])
     floor.clock.set(MONDAY + 30_000)
     [stop] = floor.order("buy", 1, symbol=ACME, stop_loss=395)["exit_order_ids"]
+    if is_down:
+        floor.server.stop()
+        floor.clock.set(MONDAY + 65_000)
+        floor.server.start()
     for seconds in (65, 125):
         floor.go_to(MONDAY + seconds * 1000)
     assert has(floor.find(stop), state="Filled", fill_price=395, late=False, priced_by="trade")

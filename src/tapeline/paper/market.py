@@ -44,7 +44,7 @@ from tapeline.store.tables.paper import markets
 LATE_MS = 10 * SECOND_MS
 _RECENT_MOVES = 2000
 _CONNECTING_MS = 2 * SECOND_MS
-"""A bar that fills no longer a gap than that of connecting is not late."""
+"""Connecting leaves a gap this short, and a fill found in its bars is not late."""
 _SPLITS_MS, _SPLITS_BEFORE_A_FILL_MS = 30 * MINUTE_MS, MINUTE_MS
 
 
@@ -94,8 +94,10 @@ class Market:
             self._recent.append(move)
 
     async def on_gap(self, gap: Gap) -> None:
-        self._queue.extend(bar_moves(gap.bars, gap.start_ms, gap.end_ms))
-        self._last = None
+        moves = list(bar_moves(gap.bars, gap.start_ms, gap.end_ms))
+        self._queue.extend(moves)
+        # Its last bar may be forming, and the next poll's prices go on from there.
+        self._last = (moves[-1].close, moves[-1].end_ms) if moves else None
         self.wake.set()
 
     async def settle(self, *, listens: bool = False) -> None:
