@@ -64,9 +64,7 @@ def _wrap(entries: Sequence[Entry], room: int, size: int) -> list[list[tuple[int
     lines: list[list[tuple[int, Word]]] = []
     gap, x = round(0.7 * size), room + 1
     for entry in entries:
-        words = [
-            w._replace(text=lettering.fitted(w.text, room - size, size, w.bold)) for w in entry
-        ]
+        words = [Word(lettering.fitted(w.text, room - size, size, w.bold), *w[1:]) for w in entry]
         widths = [_width(word, size) for word in words]
         whole = sum(widths) + gap * (len(words) - 1)
         if x + whole > room >= whole:

@@ -43,7 +43,8 @@ def baseline(size: int) -> int:
 
 def mask(text: str, size: int, bold: bool) -> NDArray[np.uint8]:
     """How much of each pixel is inked. The line's middle is that of the mask."""
-    ink = np.zeros((_height(size), width(text, size, bold) + 2 * OVERHANG), np.uint8)
+    # Column by column in memory, so that each glyph is one run of bytes.
+    ink = np.zeros((_height(size), width(text, size, bold) + 2 * OVERHANG), np.uint8, "F")
     left = 0
     for char in text:
         glyph = _glyph(char, size, bold)
@@ -69,7 +70,7 @@ def _glyph(char: str, size: int, bold: bool) -> _Glyph:
         image = Image.new("L", (advance + 2 * OVERHANG, _height(size)))
         origin = OVERHANG, _height(size) // 2 + baseline(size)
         ImageDraw.Draw(image).text(origin, drawn, 255, font, anchor="ls")
-    return _Glyph(np.asarray(image), advance)
+    return _Glyph(np.asfortranarray(image), advance)
 
 
 def _spelling(char: str, bold: bool) -> str:

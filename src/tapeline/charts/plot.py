@@ -137,6 +137,8 @@ class Plot:
             dots = known = np.isfinite(y)
             if curve.style != "dots":
                 yield Stroke(role, x, y, color, width)
+                if len(y) > 1 and known.all():
+                    continue
                 dots = known & ~np.append(known[1:], False) & ~np.append(False, known[:-1])
             if dots.any():
                 yield Markers(role, x[dots], y[dots], "circle", 1.2 * width, color)

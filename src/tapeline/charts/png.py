@@ -14,14 +14,17 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tapeline.charts import lettering
+from tapeline.charts.layer import Shape as MarkerShape
 from tapeline.charts.scene import CORNERS, Area, Boxes, Markers, Rect, Scene, Stroke, Text
 from tapeline.charts.theme import channels
+from tapeline.core.series import Floats
 
 Pixels = NDArray[np.uint8]
 MOST_BYTES = 700_000
 """In base64, this is still under the megabyte that AI apps accept."""
 _ONE_PIXEL_A_POINT = 72
 _ROWS_AT_ONCE = 64
+_MANY_POINTS = 1000
 
 
 def to_png(scene: Scene) -> bytes:
@@ -74,17 +77,17 @@ class _Painter:
             return
         self._set_line(shape.color, shape.width)
         self._pen.set_dashes(0, shape.dashes)
-        self._agg.draw_path(self._pen, Path(np.column_stack((shape.x, shape.y))), self._from_top)
+        self._agg.draw_path(self._pen, _path(np.column_stack((shape.x, shape.y))), self._from_top)
         self._pen.set_dashes(0, None)
 
     def area(self, shape: Area) -> None:
-        self._fill(Path(shape.outline()), shape.color, shape.opacity)
+        self._fill(_path(shape.outline()), shape.color, shape.opacity)
 
     def markers(self, shape: Markers) -> None:
+        if not len(shape.x):
+            return
         self._set_line(shape.rim or shape.color, 1 if shape.rim else 0)
-        corners = CORNERS.get(shape.shape)
-        marker = Path([*corners, corners[0]], closed=True) if corners else Path.unit_circle()
-        size = Affine2D().scale(shape.radius, -shape.radius)
+        marker, size = _marker(shape.shape, shape.radius)
         # Agg rounds each place, and then centres the marker half a pixel further on.
         places = Path(np.column_stack((shape.x, shape.y)) - 0.5)
         self._agg.draw_markers(self._pen, marker, size, places, self._from_top, _rgba(shape.color))
@@ -98,7 +101,7 @@ class _Painter:
         """A level, dashed line on whole pixels, which Agg would outline dash by dash."""
         left, top, right, bottom = self._clip
         upper = round(shape.y[0] - shape.width / 2)
-        rows = slice(*np.clip((upper, upper + int(shape.width)), top, bottom))
+        rows = slice(max(upper, top), max(top, min(upper + int(shape.width), bottom)))
         start, end = max(left, round(shape.x[0])), min(right, round(shape.x[1]))
         for offset in range(dash):
             self._words[rows, start + offset : end : dash + gap] = _word(shape.color)
@@ -119,6 +122,20 @@ _DRAW: dict[type, Any] = {
     Markers: _Painter.markers,
     Text: _Painter.text,
 }
+
+
+def _path(points: Floats) -> Path:
+    path = Path(points)
+    # Merging the segments of a short line takes longer than drawing them.
+    path.should_simplify &= len(points) > _MANY_POINTS
+    return path
+
+
+@lru_cache(maxsize=64)
+def _marker(shape: MarkerShape, radius: float) -> tuple[Path, Affine2D]:
+    corners = CORNERS.get(shape)
+    outline = Path([*corners, corners[0]], closed=True) if corners else Path.unit_circle()
+    return outline, Affine2D().scale(radius, -radius)
 
 
 @lru_cache(maxsize=256)
