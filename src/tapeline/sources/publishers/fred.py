@@ -1,5 +1,6 @@
 """FRED's keyless CSV download, and the series that are served from it."""
 
+import asyncio
 import csv
 from functools import cache
 from typing import NamedTuple
@@ -108,7 +109,8 @@ def series(series_id: str) -> Dataset:
         if held_ms is not None:
             query["cosd"] = iso(held_ms - _REVISED_MS)[:10]
         url = "https://fred.stlouisfed.org/graph/fredgraph.csv"
-        return _parsed(series_id, await FRED.upstream(web).text(url, params=query))
+        text = await FRED.upstream(web).text(url, params=query)
+        return await asyncio.to_thread(_parsed, series_id, text)  # Up to 25,000 lines.
 
     def published(times: Times) -> Times:
         days = times.astype("M8[ms]").astype("M8[D]")
