@@ -3,7 +3,7 @@
 markets on the stand-in exchange. The tools are called in the table's order. *Cold* is a tool's
 first call, with whatever it has to fetch, import or compile; *warm* is the median of the calls
 after it, none of them answered from the cache of answers. MCP cuts an answer at 40 KB and REST does
-not. The *command* is the whole process of `tapeline call`, offline, on the folder that the MCP
+not. The *command* is the whole process of `tapeline call`, on the folder that the MCP
 server left. *Growth* is the largest ratio of large to usual among the warm figures: up to 10 is in
 step with the job.
 """
@@ -151,9 +151,8 @@ def _over_rest(user, operation, arguments):
     return outcome.text
 
 
-def _served(send, scale, home, exchange, answers):
+def _served(send, scale, settings, answers):
     """For each tool, the seconds of its first call and of a later one."""
-    settings = {"home": home, "upstream_relay": exchange.url, "recorder_budget_mb": 0}
     with serving(**settings) as (process, owner):
         for case in CASES:
             times = []
@@ -165,12 +164,12 @@ def _served(send, scale, home, exchange, answers):
             yield case.tool, (times[0], statistics.median(times[-_WARM_CALLS:]))
 
 
-def _command_s(case, scale, home, answers):
+def _command_s(case, scale, settings, answers):
     def used_s():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     started = used_s()
-    tapeline("call", case.tool, json.dumps(case.arguments(scale, answers)), home=home)
+    tapeline("call", case.tool, json.dumps(case.arguments(scale, answers)), **settings)
     return used_s() - started
 
 
@@ -179,12 +178,13 @@ def _measured(scale, exchange):
     found = defaultdict(dict)
     for surface, send in (("MCP", over_mcp), ("REST", _over_rest)):
         with tempfile.TemporaryDirectory() as home:
+            settings = {"home": home, "upstream_relay": exchange.url, "recorder_budget_mb": 0}
             answers = defaultdict(list)
-            for tool, (cold_s, warm_s) in _served(send, scale, home, exchange, answers):
+            for tool, (cold_s, warm_s) in _served(send, scale, settings, answers):
                 found[tool] |= {f"{surface} cold": cold_s, f"{surface} warm": warm_s}
             for case in CASES if surface == "MCP" else ():
                 if case.usual or scale == 1:
-                    found[case.tool]["Command"] = _command_s(case, scale, home, answers)
+                    found[case.tool]["Command"] = _command_s(case, scale, settings, answers)
     return found
 
 
