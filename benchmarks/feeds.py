@@ -10,13 +10,13 @@ import tempfile
 import time
 from contextlib import aclosing
 
+import ccxt.pro
 import uvloop
 
 from benchmarks.report import Row
 from tapeline import app
 from tapeline.core.caller import OWNER
 from tapeline.core.settings import load_settings
-from tapeline.market.directory import Directory
 from tapeline.market.live import Feeds
 from tapeline.market.symbols import Symbols
 from tests.support.exchange import Exchange
@@ -75,10 +75,14 @@ async def both(exchange, home):
         watch.close()
         while exchange.live.sessions:
             await asyncio.sleep(0.01)
-        client = await parts[Directory].sources[instrument.source].client(with_markets=True)
+        client = ccxt.pro.binance({"options": {"fetchMarkets": {"types": ["spot"]}}})
+        client.urls["api"]["public"] = f"{exchange.url}/data-api.binance.vision/api/v3"
+        stream = f"{exchange.url}/data-stream.binance.vision/ws"
+        client.urls["api"]["ws"]["spot"] = stream.replace("http", "ws", 1)
         watching = asyncio.create_task(watch_with_ccxt(client))
         theirs = await cpu_per_trade(exchange, prices, heard)
         watching.cancel()
+        await client.close()
     return ours, theirs
 
 

@@ -88,19 +88,3 @@ async def test_a_reply_about_another_time_is_not_an_empty_page(exchange, sources
     exchange.fail(Reply({"retCode": 0, "result": {"list": [[stamp, 1, 1, 1, 1, 1, 1]]}}))
     with pytest.raises(UpstreamError, match="outside the range"):
         await sources["bybit-spot"].bars(instrument, HOUR, TODAY, TODAY + HOUR_MS)
-
-
-async def test_ccxts_unified_methods_and_streams_go_through_the_relay(exchange, sources):
-    async def trades(exchange, websocket):
-        subscription = await websocket.receive_json()
-        await websocket.send_json({"result": None, "id": subscription["id"]})
-        trade = {"e": "trade", "s": "BTCUSDT", "t": 1, "p": "65000.5", "q": "2", "T": TODAY}
-        await websocket.send_json(trade)
-        await websocket.receive()
-
-    exchange.sockets = {"data-stream.binance.vision/ws/*": trades}
-    exchange.add("BINANCE:BTCUSDT", "1h", random_bars(3))
-    source = sources["binance-spot"]
-    await source.client(with_markets=True)
-    assert len(await source.call("fetch_ohlcv", "BTC/USDT", "1h")) == 3
-    assert (await source.call("watch_trades", "BTC/USDT"))[0]["price"] == 65000.5

@@ -62,13 +62,8 @@ class BinanceSpot(_Binance):
     stream = BinanceStream("wss://data-stream.binance.vision/ws")
 
     def _urls(self) -> dict[str, Any]:
-        # Binance's hosts for public market data, which unlike its main ones serve the US too.
-        return {
-            "api": {
-                "public": "https://data-api.binance.vision/api/v3",
-                "ws": {"spot": "wss://data-stream.binance.vision/ws"},
-            }
-        }
+        # Binance's host for public market data, which unlike its main one serves the US too.
+        return {"api": {"public": "https://data-api.binance.vision/api/v3"}}
 
     def _fetch_markets(self, client: Any) -> list[Market]:
         # Permissions are most of the listing's bytes.

@@ -166,23 +166,16 @@ class Venue(Source):
         return parts["asset"], float(size.replace("M", "e6"))
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        """One of ccxt's methods. Raw routes, like `publicGetKlines`, need no list of markets."""
-        client = await self.client()
-        with self.translated():
-            return await getattr(client, method)(*arguments)
-
-    async def client(self, *, with_markets: bool = False) -> Any:
-        """The ccxt.pro client. Use it inside `translated`; unified methods need the markets."""
+        """One of ccxt's raw routes, like `publicGetKlines`. They need no list of markets."""
         self.upstream.check_open()
         async with self._opening:
             if self._client is None:
                 self._client = await asyncio.to_thread(self._open)
-        if with_markets and not self._client.markets:
-            await asyncio.to_thread(self._client.set_markets, await self._markets())
-        return self._client
+        with self._translated():
+            return await getattr(self._client, method)(*arguments)
 
     @contextmanager
-    def translated(self) -> Iterator[None]:
+    def _translated(self) -> Iterator[None]:
         """Turns ccxt's errors, which come from a venue's own codes, into ours."""
         import ccxt
 
@@ -201,23 +194,18 @@ class Venue(Source):
             said = str(error).removeprefix(f"{self.exchange_id} ")
             raise failures.invalid(self.title, f"the error {said[:200]!r}") from None
 
-    async def aclose(self) -> None:
-        if self._client is not None:
-            await self._client.close()
-
     def _open(self) -> Any:
-        import ccxt.pro
+        """A raw route returns what `fetch` does, so ccxt's async half need not be imported."""
+        import ccxt
 
         async def fetch(path: str, *route: Any) -> Any:
             return self._read(client, await self._send(client, path, *route))
 
-        client = self._configured(getattr(ccxt.pro, self.exchange_id), fetch)
-        client.urls["api"] = self._with_routed_sockets(client.urls["api"])
-        client.timeout_on_exit = 0
+        client = self._configured(getattr(ccxt, self.exchange_id), fetch)
         return client
 
     async def _markets(self) -> list[Market]:
-        """ccxt takes about a second over a long listing, so its blocking twin runs in a thread."""
+        """ccxt takes about a second over a long listing, so that runs in a thread."""
         self.upstream.check_open()
         loop = asyncio.get_running_loop()
 
@@ -229,7 +217,7 @@ class Venue(Source):
                 return self._read(client, sending.result())
 
             client = self._configured(getattr(ccxt, self.exchange_id), fetch)
-            with self.translated():
+            with self._translated():
                 return self._fetch_markets(client)
 
         return await asyncio.get_running_loop().run_in_executor(_LISTING_THREADS, download)
@@ -247,11 +235,6 @@ class Venue(Source):
     def _urls(self) -> dict[str, Any]:
         """Addresses that replace ccxt's."""
         return {}
-
-    def _with_routed_sockets(self, urls: Any) -> Any:
-        if isinstance(urls, dict):
-            return {key: self._with_routed_sockets(url) for key, url in urls.items()}
-        return self._network.route(urls) if str(urls).startswith("wss://") else urls
 
     async def _send(
         self, client: Any, path: str, api: Any, method: str, params: Any, config: Any
