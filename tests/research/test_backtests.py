@@ -105,6 +105,19 @@ def test_a_stock_is_annualised_by_its_own_sessions(demo):
     assert crypto["provenance"]["simulated"] is True
 
 
+def test_markets_that_close_at_different_hours_are_measured_once_a_day(demo):
+    window = {"from": "2024-01-02", "to": "2025-01-01"}
+    asked = {"instruments": ["BTCUSDT", "AAPL"], "timeframe": "1d", "window": window}
+    run = finished(demo, source="n = input(0)\nenter_long(close > n)", sweep={"n": [0]}, **asked)
+    equity = np.array([100_000, *(row["equity"] for row in table(demo, run, "equity"))])
+    returns, summary = equity[1:] / equity[:-1] - 1, run["summary"]
+    assert len(returns) == 365
+    sharpe = returns.mean() / returns.std(ddof=1) * 365.25**0.5
+    assert [summary["sharpe"], summary["sweep"]["top"][0]["sharpe"]] == pytest.approx(
+        [sharpe, sharpe], rel=1e-4
+    )
+
+
 def test_a_file_of_trading_hours_is_annualised_by_the_bars_it_has(demo):
     bars = random_bars(24 * 364, start="2023-01-02")
     weekdays = (bars.time // DAY_MS + 3) % 7 < 5

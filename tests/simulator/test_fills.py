@@ -237,6 +237,15 @@ def test_flat_at_close_leaves_at_the_last_close_of_the_local_day():
     assert result.trades == [(1, 100, 2, 103, "session_close")]
 
 
+@pytest.mark.parametrize(("open_", "price", "left"), [(100, 80, 0), (75, 75, -2500)])
+def test_a_wick_in_several_markets_ruins_the_account_that_holds_them(open_, price, left):
+    tape = Tape.of([Market(bars_of([QUIET, QUIET, (open_, 100, 70, 100), QUIET]))] * 2)
+    run = Simulation.start(10_000, Size(250), [FREE, FREE])
+    ended, equity = run.advance(tape, [Rule(1.0)], [Signals([np.ones(4)])] * 2)
+    assert ended["exit_price"] == pytest.approx([price, price])
+    assert equity == pytest.approx([10_000, 10_000, left, left])
+
+
 def test_markets_share_one_equity_and_one_limit_on_leverage():
     doubles, flat = [QUIET, (100, 200, 100, 200), (200,) * 4], [QUIET] * 3
     tape = Tape.of([Market(bars_of(doubles)), Market(bars_of(flat))])

@@ -94,6 +94,8 @@ def walk(
             if held.side != 0:
                 marked += held.side * held.quantity * (held.mark - held.entry_price)
         account.steps_in_market += account.bars_held > bars_before
+        if not is_alone and _runs_out(marked, positions, market, first, end, open_, high, low):
+            account.ruined = True
         if marked <= 0 or account.ruined:
             for index in range(len(positions)):
                 held, orders[index].side = positions[index], 0.0
@@ -127,6 +129,43 @@ def walk(
         for column in range(len(_NO_TRADE)):
             table[index, column] = trades[index][column]
     return table
+
+
+def _runs_out(
+    marked: float,
+    positions: Sequence[Position],
+    market: NDArray[np.int64],
+    first: int,
+    end: int,
+    open_: Floats,
+    high: Floats,
+    low: Floats,
+) -> bool:
+    """Whether the step's worst prices, taken to come together as in a crash, leave no equity.
+
+    If so, each position is marked where it ran out, on the way there from the open.
+    """
+    at_open = at_worst = marked
+    for row in range(first, end):
+        held = positions[market[row]]
+        if held.side != 0:
+            start, worst = _worst_path(held, open_[row], high[row], low[row])
+            at_open += held.side * held.quantity * (start - held.mark)
+            at_worst += held.side * held.quantity * (worst - held.mark)
+    if at_worst > 0:
+        return False
+    share = at_open / (at_open - at_worst) if at_open > 0 else 0.0
+    for row in range(first, end):
+        held = positions[market[row]]
+        if held.side != 0:
+            start, worst = _worst_path(held, open_[row], high[row], low[row])
+            held.mark = start + share * (worst - start)
+    return True
+
+
+def _worst_path(held: Position, open_: float, high: float, low: float) -> tuple[float, float]:
+    start = held.entry_price if held.entry_time == held.mark_time else open_
+    return start, low if held.side > 0 else high
 
 
 def _coast(

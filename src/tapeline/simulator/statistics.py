@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tapeline.core.interval import Interval
-from tapeline.core.series import Floats, Times
+from tapeline.core.series import Flags, Floats, Times
 from tapeline.core.times import DAY_MS
 from tapeline.indicators.engines import kernel
 from tapeline.simulator.simulation import Trades
@@ -103,13 +103,25 @@ def buy_and_hold(tape: Tape, capital: float) -> Floats:
     return total
 
 
-def steps_per_year(tape: Tape, interval: Interval, *, trusts_calendar: bool) -> tuple[float, str]:
+def measured_steps(tape: Tape, interval: Interval) -> slice | Flags:
+    """All, or the last in each bar's length where markets close at different hours.
+
+    A move that two markets share would otherwise count as two, and hide its part of the risk.
+    """
+    if len({each.calendar.name for each in tape.markets}) == 1 or interval.ms > 7 * DAY_MS:
+        return slice(None)
+    return np.append(np.diff((tape.closes_at - 1) // interval.ms) > 0, True)
+
+
+def steps_per_year(
+    tape: Tape, closes: Times, interval: Interval, *, trusts_calendar: bool
+) -> tuple[float, str]:
     """What annualises the figures, and where it comes from.
 
     The calendar, unless the bars show otherwise: a file of stock hours, or a mix of markets.
     """
     calendar = max((m.calendar for m in tape.markets), key=lambda c: c.bars_per_year(interval))
-    expected, closes = calendar.bars_per_year(interval), tape.closes_at
+    expected = calendar.bars_per_year(interval)
     span_ms = int(closes[-1] - closes[0])
     is_long = span_ms >= _SHORTEST_ANNUALISED_YEARS * YEAR_MS
     if not is_long:

@@ -20,6 +20,7 @@ from tapeline.simulator.statistics import (
     YEAR_MS,
     Curve,
     buy_and_hold,
+    measured_steps,
     steps_per_year,
     trade_figures,
 )
@@ -48,8 +49,11 @@ class Backtester:
         self.data, self.terms, self._instruments = data, terms, data.instruments
         pairs = zip(data.markets, self._instruments, strict=True)
         self.tape = Tape.of([Market(m.shown, i.calendar, data.funding.get(i.id)) for m, i in pairs])
+        self.measured = measured_steps(self.tape, data.interval)
+        self.closes_at = self.tape.closes_at[self.measured]
         self.steps_per_year, self._annualised_by = steps_per_year(
             self.tape,
+            self.closes_at,
             data.interval,
             trusts_calendar=all(i.kind != "file" for i in self._instruments),
         )
@@ -63,7 +67,7 @@ class Backtester:
         return Traded(
             simulation,
             simulation.with_open_trades(ended),
-            equity,
+            equity[self.measured],
             _mistakes(self.tape, rules, signals),
         )
 
@@ -77,7 +81,7 @@ class Backtester:
         (simulation, trades, equity, mistakes), capital = traded, self.terms.capital
         start_ms = min(int(each.bars.time[0]) for each in self.tape.markets)
         years = (int(self.tape.closes_at[-1]) - start_ms) / YEAR_MS
-        account, held = simulation.account, buy_and_hold(self.tape, capital)
+        account, held = simulation.account, buy_and_hold(self.tape, capital)[self.measured]
         figures = trade_figures(trades)
         benchmark = Curve.of(held, capital).figures(self.steps_per_year, years)
         summary: dict[str, Any] = {
@@ -86,7 +90,7 @@ class Backtester:
             "final_equity": float(equity[-1]),
             **figures,
             "open_trades": int((trades["reason"] == OPEN).sum()),
-            "exposure_pct": 100 * account.steps_in_market / len(equity),
+            "exposure_pct": 100 * account.steps_in_market / len(self.tape.closes_at),
             "peak_leverage": account.peak_leverage,
             "slippage": account.slippage_paid,
             "funding": account.funding_paid,
@@ -192,7 +196,7 @@ class Backtester:
 
     def _equity_table(self, equity: Floats, held: Floats) -> Series:
         rows = _thinned(equity)
-        shown, times = equity[rows], self.tape.closes_at[rows]
+        shown, times = equity[rows], self.closes_at[rows]
         peaks = np.maximum.accumulate(np.maximum(shown, self.terms.capital))
         drawdown = 100 * np.maximum(shown / peaks - 1, -1)
         columns = {"equity": shown, "buy_and_hold": held[rows], "drawdown_pct": drawdown}

@@ -52,7 +52,7 @@ class Sweep:
     def __init__(self, backtester: Backtester, sweep: Grid, variants: Variants) -> None:
         self._backtester, self._sweep, self._variants = backtester, sweep, variants
         self._settings, self._capital = combinations(sweep), backtester.terms.capital
-        steps = len(backtester.tape.closes_at)
+        steps = len(backtester.closes_at)
         self._part_ends = np.arange(1, PARTS + 1, dtype=np.int64) * steps // PARTS
         self._sums = np.empty((len(self._settings), PARTS, 4))
         self._figures = np.empty((len(self._settings), len(_FIGURES)))
@@ -75,7 +75,7 @@ class Sweep:
         trials = Trials(self._backtester.fresh(), self._backtester.tape)
         for number in batch:
             trades, wins, equity = trials.trade(self._variants.rules(number), self._signals(number))
-            curve = Curve.of(equity, self._capital, self._part_ends)
+            curve = Curve.of(equity[self._backtester.measured], self._capital, self._part_ends)
             self._sums[number] = curve.sums
             won = 100 * wins / trades if trades else np.nan
             self._figures[number] = 100 * (curve.growth - 1), 100 * curve.max_drawdown, trades, won
@@ -147,7 +147,7 @@ class Sweep:
         }
 
     def _walk_forward(self) -> dict[str, Any] | None:
-        ends, closes = self._part_ends.tolist(), self._backtester.tape.closes_at
+        ends, closes = self._part_ends.tolist(), self._backtester.closes_at
         if ends[0] < 2:
             return None
         choices = walk_forward_choices(self._sums)
