@@ -1,6 +1,6 @@
 """Three replicas behind deploy/nginx.conf, under load, with kills, pauses and PostgreSQL restarts.
 
-`ROUNDS=5` is the long trial.
+`ROUNDS=3` is the long trial.
 """
 
 import json

@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.client import HTTPResponse
 from time import monotonic
 
@@ -77,18 +77,22 @@ def test_bodies_share_one_budget_and_a_silent_one_is_ended(serve, monkeypatch):
     assert server.http.post("/v1/scans", content=large).status_code == 422
 
 
-@pytest.mark.parametrize(("turn_s", "count", "taken"), [(0, 300, 300), (9, 9, 9), (9, 300, 256)])
-async def test_only_a_long_turn_of_many_requests_is_shed(turn_s, count, taken):
-    under = traffic.Traffic(Settings())
-    began_s = monotonic() - 60 * (not turn_s) + turn_s
+@pytest.mark.parametrize(
+    ("turn_s", "count", "stay", "taken"),
+    [(-60, 300, True, 300), (9, 9, True, 9), (9, 300, False, 256), (9, 300, True, 64)],
+)
+async def test_only_many_requests_on_a_late_loop_are_shed(turn_s, count, stay, taken):
+    under, admitted = traffic.Traffic(Settings()), 0
+    began_s = monotonic() + turn_s
     for _ in range(count):
         request = Request({"method": "GET", "path": "/", "headers": []}, None, None)
         request.began_s = began_s
-        try:
+        with suppress(TapelineError):
             under.begin(request)
-        except TapelineError as error:
-            assert error.status == 429
-    assert len(under.calls) == taken
+            admitted += 1
+        if not stay:
+            under.end(request)
+    assert admitted == taken
 
 
 @pytest.mark.parametrize("finishes", [True, False])

@@ -18,6 +18,8 @@ BODY_SILENCE_S = 30
 BACKLOG_S, BACKLOG_REQUESTS = 1.0, 256
 """Requests queue in their sockets, where they cannot be counted. But if one turn of the loop has
 begun this many and taken this long, the rest of that turn has waited as long, and is refused."""
+CROWD = 64
+"""With more than this under way, no more is taken on while the loop is `BACKLOG_S` late."""
 _TICK_S = 0.1
 
 
@@ -42,7 +44,10 @@ class Traffic:
 
     def begin(self, request: Request) -> None:
         self._begun += 1
-        if self._begun > BACKLOG_REQUESTS and request.began_s - self._ticked_s > BACKLOG_S:
+        is_late = request.began_s - self._ticked_s > BACKLOG_S
+        if (is_late and self._begun > BACKLOG_REQUESTS) or (
+            (is_late or self.lag_s > BACKLOG_S) and len(self.calls) >= CROWD
+        ):
             raise overloaded("requests come faster than it can answer")
         if len(self.calls) >= self._most_calls:
             raise overloaded(f"{self._most_calls} requests are under way")
