@@ -19,6 +19,15 @@ def test_text_and_nulls_read_as_what_they_stand_for(demo):
     assert as_typed["data"] == demo.call("get_market_indicators", **RSI)["data"]
 
 
+def test_a_tool_takes_the_name_that_another_has_for_the_same_thing(demo):
+    other = {"instrument": "ETHUSDT", "interval": "4h", "limit": 2, "indicators": RSI["indicators"]}
+    own = RSI | {"symbol": "ETHUSDT", "timeframe": "4h"}
+    assert demo.call("get_market_indicators", **other) == demo.call("get_market_indicators", **own)
+    assert demo.call("list_instruments", query="aapl")["instruments"][0]["symbol"] == "SIM:AAPL"
+    both = demo.refusal("get_market_indicators", **RSI, interval="4h")
+    assert "interval: Unknown argument" in both
+
+
 def test_text_that_does_not_decode_names_its_argument(demo):
     message = demo.refusal("get_market_indicators", **RSI | {"indicators": '[{"type": '})
     assert "indicators: This text is not valid JSON" in message

@@ -18,8 +18,9 @@ from tapeline.core.errors import (
     quoted,
 )
 from tapeline.core.interval import Interval
-from tapeline.core.table import Later, Rows
+from tapeline.core.table import Rows
 from tapeline.core.times import LATEST_MS, parse_instant
+from tapeline.operations.paging import paged
 
 _LATEST_EPOCH_S = LATEST_MS // 1000
 
@@ -93,11 +94,6 @@ class Paged(Arguments):
     def page(self, items: Sequence[Any]) -> Sequence[Any]:
         return items[self.cursor : self.cursor + self.limit]
 
-    def answer(self, key: str, page: Sequence[Any], total: int) -> dict[str, Any]:
-        """One page of a list, with a `next_cursor` that holds even if the page is cut."""
-
-        def cursor_after(shown: int) -> str | None:
-            return str(self.cursor + shown) if self.cursor + shown < total else None
-
-        rows = Rows(page, lambda shown: {"cursor": cursor_after(shown)})
-        return {key: rows, "next_cursor": Later(lambda: cursor_after(rows.shown))}
+    def answer(self, key: str, page: Sequence[Any] | Rows, total: int) -> dict[str, Any]:
+        rows = page if isinstance(page, Rows) else Rows(page)
+        return paged(key, rows, total - self.cursor, lambda shown: self.cursor + shown)

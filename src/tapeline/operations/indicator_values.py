@@ -10,6 +10,7 @@ import numpy as np
 
 from tapeline.charts.indicator_layer import indicator_layer
 from tapeline.charts.layer import Layer
+from tapeline.core.caveats import CAVEATS
 from tapeline.core.compute import Compute
 from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
@@ -105,8 +106,7 @@ async def indicator_layers(call: Call, warm: Warm, chosen: Sequence[Chosen]) -> 
 def add_provenance(layer: Layer, provenance: dict[str, Any], of_bars: dict[str, Any]) -> None:
     """The legend gets the caveats that the bars do not already have."""
     layer.facts["provenance"] = provenance
-    words = ("simulated", "stale", "estimated")
-    caveats = [word for word in words if provenance.get(word) and not of_bars.get(word)]
+    caveats = [word for word in CAVEATS if provenance.get(word) and not of_bars.get(word)]
     if provenance.get("estimated_because", "").startswith("Publication times"):
         caveats[-1:] = ["release times estimated"]  # The values are the publisher's own.
     if reason := provenance.get("unavailable"):

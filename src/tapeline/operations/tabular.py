@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
+from tapeline.core.caveats import CAVEATS
 from tapeline.core.errors import TapelineError
 
 _NOT_DATA = {"provenance", "ranges", "scopes", "errors", "warnings", "assumptions"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_CAVEATS = ("simulated", "stale", "estimated")
 
 
 def to_csv(body: bytes) -> bytes:
@@ -61,7 +61,7 @@ def _columns(body: bytes) -> dict[str, list[Any]]:
     paths = [path for path, each in lists.items() for _ in each]
     columns = ({"series": paths} if len(lists) > 1 else {}) | dict(_flat_columns(rows, ""))
     # A file has no provenance, so what must never go unsaid becomes a column.
-    caveats = [name for name in _CAVEATS if b'"%b":true' % name.encode() in body]
+    caveats = [name for name in CAVEATS if b'"%b":true' % name.encode() in body]
     return (columns or {"time": []}) | dict.fromkeys(caveats, [True] * len(rows))
 
 

@@ -12,6 +12,14 @@ from tapeline.core.errors import InvalidArguments, Problem, TapelineError, did_y
 from tapeline.operations.arguments import Arguments
 
 MAX_PROBLEMS = 30
+_SYNONYMS = (
+    ("symbol", "instrument"),
+    ("symbols", "instruments"),
+    ("timeframe", "interval"),
+    ("q", "query"),
+    ("run", "run_id"),
+)
+"""Tools keep the names of the systems that they replace, so each takes the other name too."""
 
 
 def read_arguments(
@@ -20,6 +28,9 @@ def read_arguments(
     """The arguments, and every problem with them."""
     # Some clients send null for what they leave out.
     values = {name: value for name, value in given.items() if value is not None}
+    for other, own in _own_names(kind).items():
+        if other in values and own not in values:
+            values[own] = values.pop(other)
     problems = [*_decode_text(kind, values), *_control_characters(values)]
     args = None
     try:
@@ -40,6 +51,13 @@ def read_arguments(
     if args:
         problems += args.problems(now_ms)
     return args, list(dict.fromkeys(problems))
+
+
+@cache
+def _own_names(kind: type[Arguments]) -> dict[str, str]:
+    """For each synonym that is no argument, the argument that it stands for."""
+    known, pairs = _names_at(kind, ()), (*_SYNONYMS, *(pair[::-1] for pair in _SYNONYMS))
+    return {other: own for other, own in pairs if own in known and other not in known}
 
 
 def _argument(error: ErrorDetails) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tapeline.core.caveats import caveats
 from tapeline.core.compute import Compute
 from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
@@ -91,9 +92,7 @@ class Loaded:
         said = self.warm.provenance()
         parts = {str(other): there.provenance() for other, there in self.others.items()}
         parts |= {str(ref): reading.provenance for ref, reading in self.fields.items()}
-        for caveat in ("simulated", "stale", "estimated"):
-            if any(part.get(caveat) for part in parts.values()):
-                said[caveat] = True
+        said |= caveats(*parts.values())
         return said | {"inputs": parts} if parts else said
 
     def why_unknown(self, nodes: Iterable[Node]) -> str | None:

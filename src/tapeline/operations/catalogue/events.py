@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from tapeline.core.caveats import caveats
 from tapeline.core.errors import Problem, TapelineError
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, EARLIEST_MS, LATEST_MS
@@ -20,7 +21,7 @@ from tapeline.operations.run_requests import (
     span_of,
     timeframe_for,
 )
-from tapeline.operations.run_tables import TableName, caveats, page, table_page
+from tapeline.operations.run_tables import TableName, page, table_page
 from tapeline.research.loader import Window, check_plan
 from tapeline.research.runs.collected import Collected, Collector, named_events
 from tapeline.research.runs.data import check_bar_count

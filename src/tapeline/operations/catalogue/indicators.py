@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema
 
 from tapeline.charts.readout import layer_summary
 from tapeline.core.errors import Problem, nearest
@@ -69,7 +69,7 @@ class IndicatorsArguments(Arguments):
     indicators: Indicators = Field(
         description='Like "macd", "ema(50)" or {"name": "rsi", "length": 21}'
     )
-    interval: Timeframe = Field(FOUR_HOURS, validation_alias=AliasChoices("interval", "timeframe"))
+    interval: Timeframe = FOUR_HOURS
     bars: int = Field(200, ge=1, le=5000, description="How far back to list signals")
     as_of: AsOf = None
 

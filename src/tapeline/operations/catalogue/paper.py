@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field
 
 from tapeline.alerts.watcher import Watcher
 from tapeline.core.errors import Problem
-from tapeline.core.table import Later, Rows
 from tapeline.operations.arguments import Arguments, Offset, Symbol, checked
 from tapeline.operations.fitting import fit_list
+from tapeline.operations.paging import numbered
 from tapeline.operations.registry import Call, operation
 from tapeline.operations.run_requests import CostArguments, SizeArguments
 from tapeline.paper.amounts import exact
@@ -229,12 +229,7 @@ async def get_ledger(call: Call, args: BookPage) -> dict[str, Any]:
     page, total = await statements.ledger(
         call.account, args.book, before=args.cursor, limit=args.limit
     )
-
-    def cursor_after(shown: int) -> str | None:
-        return str(page[shown - 1].number) if 0 < shown < total else None
-
-    rows = Rows(list(map(entry_view, page)), lambda shown: {"cursor": cursor_after(shown)})
-    answer = {"data": rows, "next_cursor": Later(lambda: cursor_after(rows.shown))}
+    answer = numbered(list(map(entry_view, page)), [each.number for each in page], total)
     answer |= labels(args.book, *(each.instrument or "" for each in page))
     return answer | ({"stale": True, "warnings": warnings} if warnings else {})
 
@@ -261,4 +256,4 @@ async def reset_book(call: Call, args: FreshBook) -> dict[str, Any]:
 async def delete_book(call: Call, args: OneBook) -> dict[str, Any]:
     """Delete a paper book, with its orders, positions and ledger."""
     await call.parts[Desk].delete(call.account, args.book)
-    return {"ok": True, **labels(args.book)}
+    return {"deleted": True, **labels(args.book)}

@@ -8,14 +8,16 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, Field
 
 from tapeline.access.places import Places
+from tapeline.core.caveats import caveats
 from tapeline.core.errors import TapelineError
-from tapeline.core.table import Later, Rows, encode
+from tapeline.core.table import Rows, encode
 from tapeline.core.times import iso
 from tapeline.operations.arguments import Arguments, Offset, Paged
 from tapeline.operations.fitting import MAX_TEXT_BYTES
+from tapeline.operations.paging import numbered
 from tapeline.operations.registry import Call, Resource, Resources, operation
 from tapeline.operations.run_requests import NewRun, settled
-from tapeline.operations.run_tables import TableName, caveats, table_page
+from tapeline.operations.run_tables import TableName, table_page
 from tapeline.operations.tabular import to_csv
 from tapeline.research.runs.records import Run, Runs, Status, new_run_id
 from tapeline.research.runs.worker import Worker
@@ -24,7 +26,7 @@ _USUAL_WAIT_S, _LONGEST_WAIT_S = 20, 23
 _HEADLINES = ("bars", "events_total", "trade_count", "return_pct", "max_drawdown_pct", "sharpe")
 _RESOURCES_LISTED, _MOST_CSV_ROWS = 20, 1000
 
-RunId = Annotated[str, Field(max_length=100, validation_alias=AliasChoices("run", "id", "run_id"))]
+RunId = Annotated[str, Field(max_length=100, validation_alias=AliasChoices("run", "id"))]
 
 
 class OneRun(Arguments):
@@ -114,12 +116,8 @@ async def list_runs(call: Call, args: RunList) -> dict[str, Any]:
         status=args.status,
         kind=args.kind,
     )
-
-    def cursor_after(shown: int) -> str | None:
-        return str(found[shown - 1].number) if 0 < shown < len(found) else None
-
-    rows = Rows(list(map(_listed, found[: args.limit])), lambda n: {"cursor": cursor_after(n)})
-    return {"data": rows, "next_cursor": Later(lambda: cursor_after(rows.shown))}
+    rows = list(map(_listed, found[: args.limit]))
+    return numbered(rows, [run.number for run in found], len(found))
 
 
 @operation(

@@ -11,7 +11,7 @@ from pydantic import Field
 from tapeline.core.errors import Problem, TapelineError
 from tapeline.core.interval import HOUR
 from tapeline.core.series import Floats
-from tapeline.core.table import Later, Table
+from tapeline.core.table import Table
 from tapeline.core.times import iso
 from tapeline.language import Screen
 from tapeline.market.directory import Directory
@@ -211,12 +211,7 @@ def _page(
             cells[caveat] = flags
     if any(insights):
         cells["insight"] = insights
-
-    def cursor_after(shown: int) -> str | None:
-        return str(args.cursor + shown) if args.cursor + shown < len(matches) else None
-
-    rows = Table(cells, lambda shown: {"cursor": cursor_after(shown)})
-    return {"rows": rows, "next_cursor": Later(lambda: cursor_after(rows.shown))}
+    return args.answer("rows", Table(cells), len(matches))
 
 
 def _left_out(request: Request, progress: Progress) -> dict[str, Any]:
