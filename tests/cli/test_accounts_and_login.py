@@ -33,6 +33,13 @@ def test_an_operator_lets_someone_in(serve, tmp_path):
     assert not app.works(tokens)
 
 
+def test_a_list_has_the_rows_of_every_page(serve):
+    names = {f"p{number}" for number in range(1001)}
+    server = serve(plans={name: {} for name in names})
+    printed = tapeline("accounts", "plans", "--json", url=server.url, token=server.key).stdout
+    assert sorted(plan["name"] for plan in json.loads(printed)) == sorted({*names, "unlimited"})
+
+
 def test_an_account_whose_plan_left_the_config_is_refused(serve):
     before = serve(plans={"small": {}})
     before.http.post("/v1/accounts", json={"name": "ada", "plan": "small"})

@@ -11,7 +11,7 @@ from tests.support.command import TAPELINE, environment, tapeline
 def test_a_long_window_is_paged_from_a_server(server, exchange):
     bars = random_bars(1356)
     exchange.add("BINANCE:BTCUSDT", "1h", bars)
-    asked = ("candles", "BINANCE:BTCUSDT", "--since", "2025-01-07", "--csv")
+    asked = ("candles", "BINANCE:BTCUSDT", "--from", "2025-01-07", "--csv")
     printed = tapeline(*asked, url=server.url, token=server.key).stdout
     assert [float(row["close"]) for row in csv.DictReader(printed.splitlines())] == [
         *bars["close"][24:]

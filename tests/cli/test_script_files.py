@@ -4,8 +4,8 @@ import pytest
 
 from tapeline.cli import script_files
 from tapeline.cli.commands.init import init
+from tapeline.cli.options import Mode
 from tapeline.core.errors import TapelineError
-from tapeline.core.settings import load_settings
 from tests.support.command import tapeline
 
 
@@ -15,8 +15,10 @@ def server(serve):
 
 
 @pytest.fixture
-def settings(server):
-    return load_settings(url=server.url, token=server.key)
+def mode(server, monkeypatch):
+    monkeypatch.setenv("TAPELINE_URL", server.url)
+    monkeypatch.setenv("TAPELINE_TOKEN", server.key)
+    return Mode()
 
 
 @pytest.fixture
@@ -38,22 +40,22 @@ def test_init_keeps_what_the_user_wrote(folder):
     assert notes.read_text() == before
 
 
-def test_each_template_is_a_script_of_its_kind(folder, settings):
+def test_each_template_is_a_script_of_its_kind(folder, mode):
     kinds = ["definition", "indicator", "strategy", "study"]
     for kind in kinds:
         script_files.start(kind, kind)
-    assert [each["kind"] for each in script_files.validate(settings, [])] == kinds
+    assert [each["kind"] for each in script_files.validate(mode, [])] == kinds
     for slug, says in (("study", "exists already"), ("../Out", "cannot name a script")):
         with pytest.raises(TapelineError, match=says):
             script_files.start(slug, "study")
 
 
-def test_neither_side_is_overwritten_unseen(folder, server, settings):
+def test_neither_side_is_overwritten_unseen(folder, server, mode):
     def push(**force):
-        return statuses(script_files.push(settings, [], {}, **{"force": False} | force))[0]
+        return statuses(script_files.push(mode, [], {}, **{"force": False} | force))[0]
 
     def pull(**force):
-        return statuses(script_files.pull(settings, [], **{"force": False} | force))[0]
+        return statuses(script_files.pull(mode, [], **{"force": False} | force))[0]
 
     file = folder / "rule.tl"
     file.write_bytes(b"\xef\xbb\xbfx = 1\r\nclose > x\r\n")
@@ -65,9 +67,9 @@ def test_neither_side_is_overwritten_unseen(folder, server, settings):
     assert pull().startswith("kept")
     server.call("save_script", slug="rule", source="close > 4\n")
     assert "version_conflict" in pull() and file.read_text() == "close > 3\n"
-    assert script_files.diff(settings, ["rule"])[0]["diff"][-2:] == ["-close > 4", "+close > 3"]
+    assert script_files.diff(mode, ["rule"])[0]["diff"][-2:] == ["-close > 4", "+close > 3"]
     assert push(force=True) == "saved as rule@4"
-    assert statuses(script_files.pull(settings, ["tapeline/rsi"], force=False)) == [
+    assert statuses(script_files.pull(mode, ["tapeline/rsi"], force=False)) == [
         "written from tapeline/rsi@1"
     ]
 
@@ -93,3 +95,12 @@ def test_scan_takes_a_file_and_a_falling_sort(folder, server):
     rows = json.loads(done.stdout)["rows"]
     assert [row["symbol"] for row in rows] == ["SIM:BTCUSDT", "SIM:ETHUSDT"]
     assert rows[0]["max(level, 1)"] > rows[1]["max(level, 1)"]
+
+
+@pytest.mark.parametrize(
+    "command", [("alerts", "set", "BTCUSDT"), ("scan",), ("chart", "--script")]
+)
+def test_a_script_file_that_cannot_be_read_is_named(folder, command):
+    (folder / "old.tl").write_bytes("# prix élevé\nclose > 1".encode("latin-1"))
+    done = tapeline(*command, "old.tl", "--demo", cwd=folder.parent, exits=4)
+    assert "old.tl is not UTF-8" in done.stderr

@@ -12,7 +12,7 @@ from tapeline.core.parts import modules_of
 
 
 def main() -> None:
-    # A fifth of a start went on searching new modules for garbage, and on threads for matrices.
+    # Searching new modules for garbage, and threads for matrices, would slow every start.
     gc.set_threshold(20_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app = App("tapeline", "A self-hosted market server for AI agents.", version=__version__)

@@ -79,6 +79,11 @@ def script_file(name: str) -> Path | None:
     return in_project if in_project and in_project.is_file() else None
 
 
+def script_text(given: str) -> str:
+    """What a `.tl` file holds. Anything else is a script's own text, or a saved one's name."""
+    return read_text(script_file(given) or Path(given)) if given.endswith(SUFFIX) else given
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")

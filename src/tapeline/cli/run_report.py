@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tapeline.cli.output import print_table, printable
+from tapeline.core.caveats import caveats
 
 Run = Mapping[str, Any]
 _STUDY_COLUMNS = ("horizon", "group", "n", "mean_pct", "median_pct", "hit_rate_pct")
@@ -86,11 +87,7 @@ def _notes(run: Run, is_one_of_many: bool) -> Iterator[str]:
         if "sweep" in summary:
             yield about + summary["sweep"]["verdict"]
         yield from (f"Warning: {about}{each}" for each in summary["warnings"])
-        yield from (
-            f"The data is {word}."
-            for word in ("simulated", "estimated")
-            if word in summary["provenance"]
-        )
+        yield from (f"The data is {word}." for word in caveats(summary["provenance"]))
 
 
 def _name(run: Run) -> str:

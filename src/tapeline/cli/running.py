@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tapeline.cli.client import call_operation, locally
+from tapeline.cli.output import progress_bars
 from tapeline.core.caller import LOCAL_OWNER
 from tapeline.core.errors import CODES, TapelineError
 from tapeline.core.parts import Parts
@@ -65,15 +64,7 @@ async def follow(
     ask: Ask, settings: Settings, run: dict[str, Any], *, owns: bool = False
 ) -> dict[str, Any]:
     """If it `owns` the run, an interrupt cancels it."""
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    bar = Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+    bar = progress_bars()
     task = bar.add_task("")
     try:
         while run["status"] in ("queued", "running"):

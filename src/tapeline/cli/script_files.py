@@ -4,14 +4,14 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from tapeline.cli.client import call_operation
+from tapeline.cli.options import Mode
 from tapeline.cli.project import SUFFIX, Project, as_read, read_text, script_file, write_text
 from tapeline.core.errors import CODES, TapelineError, did_you_mean, quoted
-from tapeline.core.settings import Settings
 from tapeline.research.library import SLUG, Ref
 
 Outcome = dict[str, Any]
@@ -41,34 +41,25 @@ def start(slug: str, kind: str) -> Path:
     return _shown(path)
 
 
-def saved_scripts(settings: Settings, **filters: Any) -> list[dict[str, Any]]:
-    rows, cursor = [], "0"
-    while cursor:
-        page = call_operation(settings, "list_scripts", filters | {"limit": 1000, "cursor": cursor})
-        rows += page["data"]
-        cursor = page["next_cursor"]
-    return rows
-
-
-def validate(settings: Settings, names: Sequence[str]) -> list[Outcome]:
-    return [_attempt(path, lambda path: _validated(settings, path)) for path in _files(names)]
+def validate(mode: Mode, names: Sequence[str]) -> list[Outcome]:
+    return [_attempt(path, lambda path: _validated(mode, path)) for path in _files(names)]
 
 
 def push(
-    settings: Settings, names: Sequence[str], details: Mapping[str, Any], *, force: bool
+    mode: Mode, names: Sequence[str], details: Mapping[str, Any], *, force: bool
 ) -> list[Outcome]:
     project = Project.here()
 
     def push_one(path: Path) -> Outcome:
         slug, source = _checked_slug(path.stem), read_text(path)
-        if "exit_code" in (checked := _validated(settings, path)):
+        if "exit_code" in (checked := _validated(mode, path)):
             return checked
-        saved = _latest(settings, slug)
+        saved = _latest(mode, slug)
         if saved and saved["source"] != source and not force:
             _refuse_if_unseen(project, saved)
         base = saved["version"] if saved else 0
         arguments = {"slug": slug, "source": source, "base_version": base, **details}
-        result = call_operation(settings, "save_script", arguments)
+        result = mode.call("save_script", **arguments)
         project.note_synced(slug, source)
         status = f"{'saved as' if result['changed'] else 'same as'} {result['ref']}"
         return checked | {"status": status, "ref": result["ref"]}
@@ -76,11 +67,11 @@ def push(
     return [_attempt(path, push_one) for path in _used_first(_files(names))]
 
 
-def pull(settings: Settings, names: Sequence[str], *, force: bool) -> list[Outcome]:
+def pull(mode: Mode, names: Sequence[str], *, force: bool) -> list[Outcome]:
     project = Project.here()
 
-    def pull_one(path: Path, ref: str) -> Outcome:
-        saved = call_operation(settings, "get_script", {"script": ref})
+    def pull_one(ref: str, path: Path) -> Outcome:
+        saved = mode.call("get_script", script=ref)
         if "source" not in saved:
             raise TapelineError("conflict", f"{ref} can be run, but only its author can read it.")
         slug, source = path.stem, as_read(saved["source"])
@@ -98,18 +89,18 @@ def pull(settings: Settings, names: Sequence[str], *, force: bool) -> list[Outco
         status = f"{'same as' if here == source else 'written from'} {saved['ref']}"
         return {"status": status, "ref": saved["ref"]}
 
-    given = names or [each["slug"] for each in saved_scripts(settings, scope="mine")]
+    given = names or [each["slug"] for each in mode.every_row("list_scripts", scope="mine")]
     outcomes = []
     for name in given:
         ref = Path(name).stem if name.endswith(SUFFIX) else name
         path = project.path_of(found.slug if (found := Ref.match(ref)) else _checked_slug(ref))
-        outcomes.append(_attempt(path, lambda path, ref=ref: pull_one(path, ref)))  # type: ignore[misc]
+        outcomes.append(_attempt(path, partial(pull_one, ref)))
     return outcomes
 
 
-def diff(settings: Settings, names: Sequence[str]) -> list[Outcome]:
+def diff(mode: Mode, names: Sequence[str]) -> list[Outcome]:
     def diff_one(path: Path) -> Outcome:
-        saved = _latest(settings, _checked_slug(path.stem))
+        saved = _latest(mode, _checked_slug(path.stem))
         ref, source = (saved["ref"], saved["source"]) if saved else ("(not saved)", "")
         sides = source.splitlines(), read_text(path).splitlines()
         lines = list(difflib.unified_diff(*sides, ref, str(_shown(path)), lineterm=""))
@@ -130,16 +121,16 @@ def _attempt(path: Path, work: Callable[[Path], Outcome]) -> Outcome:
     return {"path": str(_shown(path))} | outcome
 
 
-def _validated(settings: Settings, path: Path) -> Outcome:
-    checked: Outcome = call_operation(settings, "validate_script", {"source": read_text(path)})
+def _validated(mode: Mode, path: Path) -> Outcome:
+    checked: Outcome = mode.call("validate_script", source=read_text(path))
     if checked["ok"]:
         return checked | {"status": f"a valid {checked['kind']}"}
     return checked | {"status": "invalid", "exit_code": CODES["script_invalid"].exit_code}
 
 
-def _latest(settings: Settings, slug: str) -> dict[str, Any] | None:
+def _latest(mode: Mode, slug: str) -> dict[str, Any] | None:
     try:
-        saved: dict[str, Any] = call_operation(settings, "get_script", {"script": slug})
+        saved: dict[str, Any] = mode.call("get_script", script=slug)
     except TapelineError as error:
         if error.code != "not_found":
             raise

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table
+from tapeline.cli.output import print_json, print_list, print_table
 
 PlanName = Annotated[str | None, Parameter(help="One of config.toml's plans, or unlimited.")]
 Waitlist = Annotated[
@@ -35,12 +35,12 @@ def create(
     mode: Mode = DEFAULT_MODE,
 ) -> None:
     """Make an account. `tapeline keys create NAME --account ACCOUNT` then gives it a key."""
-    _show(mode, "create_account", {"name": name, "plan": plan, "waitlisted": waitlist}, as_json)
+    _show(mode.call("create_account", name=name, plan=plan, waitlisted=waitlist), as_json)
 
 
 def list_accounts(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List accounts."""
-    _show(mode, "list_accounts", {"limit": 1000}, as_json)
+    print_list(mode.every_row("list_accounts"), _ACCOUNT, as_json)
 
 
 def update(
@@ -53,7 +53,7 @@ def update(
     mode: Mode = DEFAULT_MODE,
 ) -> None:
     """Move an account to another plan, or on or off the waitlist."""
-    _show(mode, "update_account", {"name": name, "plan": plan, "waitlisted": waitlist}, as_json)
+    _show(mode.call("update_account", name=name, plan=plan, waitlisted=waitlist), as_json)
 
 
 def plans(*, example: Flag = False, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
@@ -66,24 +66,11 @@ def plans(*, example: Flag = False, as_json: AsJson = False, mode: Mode = DEFAUL
     """
     if example:
         return print(files("tapeline.access").joinpath("plans.toml").read_text("utf-8"), end="")
-    _show(mode, "list_plans", {"limit": 1000}, as_json, _PLAN)
+    print_list(mode.every_row("list_plans"), _PLAN, as_json)
 
 
-def _show(
-    mode: Mode,
-    operation: str,
-    arguments: dict[str, Any],
-    as_json: bool,
-    columns: tuple[str, ...] = _ACCOUNT,
-) -> None:
-    from tapeline.cli.client import call_operation
-
-    settings = mode.settings()
-    result = page = call_operation(settings, operation, arguments)
-    while cursor := page.get("next_cursor"):
-        page = call_operation(settings, operation, arguments | {"cursor": cursor})
-        result = page | {"data": result["data"] + page["data"]}
+def _show(account: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        print_json(result)
+        print_json(account)
     else:
-        print_table(result.get("data", [result]), columns)
+        print_table([account], _ACCOUNT)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table
+from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode, Timeframe
+from tapeline.cli.output import print_json, print_table, printable
+from tapeline.core.errors import TapelineError
 
 if TYPE_CHECKING:
     from tapeline.core.parts import Parts
@@ -39,13 +40,10 @@ def list_alerts(
     ended_too
         Also those that have fired or expired.
     """
-    from tapeline.cli.client import call_operation
-
-    settings, arguments = mode.settings(), {"status": "all" if ended_too else "active"}
-    rows = call_operation(settings, "list_alerts", arguments)
+    status = "all" if ended_too else "active"
+    rows = mode.call("list_alerts", status=status)
     while rows and rows[-1].pop("more", None):
-        cursor = {"cursor": rows[-1].pop("next_cursor")}
-        rows += call_operation(settings, "list_alerts", arguments | cursor)
+        rows += mode.call("list_alerts", status=status, cursor=rows[-1].pop("next_cursor"))
     if as_json:
         return print_json(rows)
     for row in rows:
@@ -65,7 +63,7 @@ def set_alert(
     signal: str | None = None,
     event: str | None = None,
     watchlist: str | None = None,
-    interval: str | None = None,
+    interval: Annotated[Timeframe, Parameter(alias="--interval")] = None,
     repeat: bool | None = None,
     cooldown: str | None = None,
     expires: str | None = None,
@@ -111,14 +109,11 @@ def set_alert(
     alert_id
         The alert to change. What is not given stays as it is.
     """
-    from pathlib import Path
-
-    from tapeline.cli.client import call_operation
+    from tapeline.cli.project import script_text
 
     if watchlist and script is None:
         symbol, script = None, symbol
-    if script and script.endswith(".tl") and Path(script).is_file():
-        script = Path(script).read_text("utf-8-sig")
+    script = script and script_text(script)
     indicator, _, name = (signal or "").rpartition(".")
     given = {"price_above": above, "price_below": below, "script": script, "event": event}
     given_too = {"indicator_signal": signal and {"indicator": indicator, "signal": name}}
@@ -136,7 +131,7 @@ def set_alert(
         "book": book,
         "alert_id": alert_id,
     }
-    answer = call_operation(mode.settings(), "set_alert", arguments)
+    answer = mode.call("set_alert", **arguments)
     if as_json:
         return print_json(answer)
     print(answer["alert_id"])
@@ -145,15 +140,12 @@ def set_alert(
 
 def cancel(*alert_ids: str, mode: Mode = DEFAULT_MODE) -> None:
     """Cancel alerts by their ids."""
-    from tapeline.cli.client import call_operation
-    from tapeline.core.errors import TapelineError
-
     if not alert_ids:
         raise TapelineError(
             "missing_parameter", "Give an alert's id: `tapeline alerts` lists them."
         )
     for alert_id in alert_ids:
-        call_operation(mode.settings(), "cancel_alert", {"alert_id": alert_id})
+        mode.call("cancel_alert", alert_id=alert_id)
         print(f"Cancelled {alert_id}.")
 
 
@@ -177,7 +169,6 @@ def watch(
 
     from tapeline import app
     from tapeline.alerts.watcher import Watcher
-    from tapeline.cli.client import call_operation
     from tapeline.core.caller import LOCAL_OWNER
     from tapeline.core.clock import Clock
     from tapeline.core.times import iso, parse_instant
@@ -196,7 +187,7 @@ def watch(
                 polling = operations()["get_notifications"]
                 rows = await perform(Call(LOCAL_OWNER, parts), polling, poll)
             else:
-                rows = call_operation(settings, "get_notifications", poll)
+                rows = mode.call("get_notifications", **poll)
             for row in rows:
                 row.pop("more", None)
                 print(json.dumps(row) if as_json else _line(row), flush=True)
@@ -237,5 +228,4 @@ def _line(row: dict[str, Any]) -> str:
         return json.dumps(row)
     marks = [mark for mark in ("late", "estimated", "simulated") if row.get(mark)]
     cells = [row["triggered_at"], row["symbol"], _said(row["condition"]), row["value"], *marks]
-    line = "  ".join(map(str, [*cells, row.get("message", "")])).rstrip()
-    return "".join(char if char.isprintable() else " " for char in line)
+    return printable("  ".join(map(str, [*cells, row.get("message", "")])).rstrip())

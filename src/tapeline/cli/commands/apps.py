@@ -1,13 +1,10 @@
 """`tapeline apps`."""
 
-from typing import Annotated
+from cyclopts import App
 
-from cyclopts import App, Parameter
+from tapeline.cli.options import DEFAULT_MODE, Account, AsJson, Mode
+from tapeline.cli.output import print_list
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Mode
-from tapeline.cli.output import print_json, print_table
-
-Account = Annotated[str | None, Parameter(help="Whose apps; your own unless told otherwise.")]
 _COLUMNS = ("id", "name", "kind", "redirect_uri", "scopes", "created_at", "refreshed_at")
 
 
@@ -22,13 +19,7 @@ def list_apps(
     *, account: Account = None, as_json: AsJson = False, mode: Mode = DEFAULT_MODE
 ) -> None:
     """List connected apps, web sessions and unused sign-in codes."""
-    from tapeline.cli.client import call_operation
-
-    listed = call_operation(mode.settings(), "list_apps", {"account": account, "limit": 1000})
-    if as_json:
-        print_json(listed)
-    else:
-        print_table(listed["data"], _COLUMNS)
+    print_list(mode.every_row("list_apps", account=account), _COLUMNS, as_json)
 
 
 def revoke(app: str, /, *, account: Account = None, mode: Mode = DEFAULT_MODE) -> None:
@@ -39,7 +30,5 @@ def revoke(app: str, /, *, account: Account = None, mode: Mode = DEFAULT_MODE) -
     app
         Its id or its name.
     """
-    from tapeline.cli.client import call_operation
-
-    revoked = call_operation(mode.settings(), "revoke_app", {"app_id": app, "account": account})
+    revoked = mode.call("revoke_app", app_id=app, account=account)
     print(f"Revoked {revoked['id']}.")

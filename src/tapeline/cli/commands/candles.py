@@ -2,18 +2,15 @@
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from tapeline.cli.options import DEFAULT_MODE, AsCsv, AsJson, Flag, Mode
-from tapeline.cli.output import print_csv, print_json, print_table
-
-if TYPE_CHECKING:
-    from tapeline.core.settings import Settings
+from tapeline.cli.options import DEFAULT_MODE, AsCsv, AsJson, Flag, FromOrLast, Mode, Timeframe, To
+from tapeline.cli.output import print_csv, print_json, print_table, progress_bars
+from tapeline.core.caveats import caveats
 
 _COLUMNS = ("time", "open", "high", "low", "close", "volume", "buy_volume", "is_closed")
-_CAVEATS = ("simulated", "stale", "estimated")
 _PAGE_ROWS, _USUAL_ROWS = 1000, 20
 
 
@@ -26,10 +23,10 @@ def candles(
     symbol: str,
     /,
     *,
-    timeframe: Annotated[str, Parameter(alias=("--tf", "-t"))] = "1h",
+    timeframe: Annotated[Timeframe, Parameter(alias="-t")] = "1h",
     limit: Annotated[int | None, Parameter(alias="-n")] = None,
-    since: Annotated[str | None, Parameter(alias="--last")] = None,
-    until: str | None = None,
+    since: FromOrLast = None,
+    until: To = None,
     as_of: str | None = None,
     live: Flag = False,
     as_json: AsJson = False,
@@ -43,7 +40,7 @@ def candles(
     symbol
         Like BTCUSDT, AAPL or VENUE:TICKER.
     limit
-        How many of the newest: 20, or with --since all.
+        How many of the newest: 20, or with --from all.
     since
         An ISO time, or a span back from now, like 90d.
     as_of
@@ -56,7 +53,7 @@ def candles(
     wanted = limit if limit is not None else sys.maxsize if since else _USUAL_ROWS
     rows: list[dict[str, Any]] = []
     provenance: dict[str, Any] = {}
-    for page, said in _pages(mode.settings(), asked | {"live": live or None}, wanted):
+    for page, said in _pages(mode, asked | {"live": live or None}, wanted):
         rows, provenance = [*page[::-1], *rows], said | provenance
     result = {"data": rows, "provenance": provenance}
     if as_json:
@@ -64,28 +61,23 @@ def candles(
     elif as_csv:
         print_csv(result | {"data": [{name: row[name] for name in _COLUMNS} for row in rows]})
     else:
-        caveats = "".join(f", {name}" for name in _CAVEATS if provenance.get(name))
+        flaws = "".join(f", {name}" for name in caveats(provenance))
         venues = " + ".join(provenance.get("venues", ()))
-        print(f"{provenance.get('instrument', symbol)} {timeframe}{caveats}; volume of {venues}")
+        print(f"{provenance.get('instrument', symbol)} {timeframe}{flaws}; volume of {venues}")
         print_table(rows, _COLUMNS if live else _COLUMNS[:-1])
 
 
 def _pages(
-    settings: "Settings", asked: dict[str, Any], wanted: int
+    mode: Mode, asked: dict[str, Any], wanted: int
 ) -> Iterator[tuple[list[dict[str, Any]], dict[str, Any]]]:
     """Rows, newest first, with their provenance."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from tapeline.cli.client import call_operation
     from tapeline.core.times import parse_instant
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    with progress_bars() as progress:
         task = progress.add_task("Candles", total=None if wanted == sys.maxsize else wanted)
         while True:
             count = min(wanted, _PAGE_ROWS)
-            answer = call_operation(settings, "get_market_data", asked | {"klines": count})
+            answer = mode.call("get_market_data", **asked, klines=count)
             [(key, said)] = answer["provenance"].items()
             rows = answer["data"].get(key) or []
             yield rows, said
@@ -113,10 +105,8 @@ def instruments(
     category
         crypto, stock, fund, index, fx, future or file.
     """
-    from tapeline.cli.client import call_operation
-
     asked = {"q": text, "venue": venue, "category": category, "limit": limit}
-    found = call_operation(mode.settings(), "list_instruments", asked)
+    found = mode.call("list_instruments", **asked)
     if as_json:
         return print_json(found)
     rows = [each | {"stored": each["coverage"]["timeframes"]} for each in found["instruments"]]

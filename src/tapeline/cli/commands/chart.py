@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
+from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, FromOrLast, Mode, Timeframe, To
 from tapeline.core.errors import TapelineError
 
 Several = Annotated[list[str] | None, Parameter(negative="")]
+Output = Annotated[Path, Parameter(alias=("--out", "-o"), allow_leading_hyphen=True)]
 
 
 def register(app: App) -> None:
@@ -19,15 +20,15 @@ def register(app: App) -> None:
 def chart(
     symbol: Annotated[str | None, Parameter(alias="-s")] = None,
     *,
-    interval: Annotated[str | None, Parameter(alias=["-i", "--timeframe"])] = None,
+    interval: Annotated[Timeframe, Parameter(alias=("--interval", "-i"))] = None,
     bars: Annotated[int | None, Parameter(alias="-n")] = None,
     panels: Annotated[Several, Parameter(alias=["-p", "--indicators"])] = None,
-    output: Annotated[Path, Parameter(alias="-o", allow_leading_hyphen=True)] = Path("chart.png"),
+    output: Output = Path("chart.png"),
     width: int = 1920,
     height: int = 1080,
     source: Literal["auto", "binance", "yahoo"] = "auto",
-    start: Annotated[str | None, Parameter("--from")] = None,
-    to: str | None = None,
+    start: FromOrLast = None,
+    to: To = None,
     script: str | None = None,
     run: str | None = None,
     view: Literal["prices", "path", "heatmap"] | None = None,
@@ -78,9 +79,8 @@ def chart(
     live
         Include the forming bar.
     """
-    from tapeline.cli.client import call_operation
     from tapeline.cli.output import print_json
-    from tapeline.cli.project import SUFFIX, read_text, script_file
+    from tapeline.cli.project import script_text
 
     to_stdout, suffix = str(output) == "-", output.suffix.lower()
     if suffix not in (".png", ".svg") and not to_stdout:
@@ -91,8 +91,6 @@ def chart(
         symbol = f"{source.upper()}:{symbol}"
     if not (panels is not None or script or run or book or field or compare):
         panels = ["cipher_b", "macd"]
-    if script and script.endswith(SUFFIX):
-        script = read_text(script_file(script) or Path(script))
     levels = (text.rpartition("=") for text in level or ())
     arguments: dict[str, Any] = {
         "symbol": symbol,
@@ -101,7 +99,7 @@ def chart(
         "indicators": None if panels is None else ",".join(panels),
         "from": start,
         "to": to,
-        "script": script,
+        "script": script and script_text(script),
         "run": run,
         "view": view,
         "book": book,
@@ -115,7 +113,7 @@ def chart(
         "log": log,
         "live": live or None,
     }
-    picture = call_operation(mode.settings(), "post_chart", arguments)
+    picture = mode.call("post_chart", **arguments)
     if to_stdout:
         sys.stdout.buffer.write(picture.image)
         return

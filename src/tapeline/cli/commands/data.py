@@ -6,11 +6,12 @@ from typing import Any
 
 from cyclopts import App
 
-from tapeline.cli.options import DEFAULT_MODE, AsCsv, AsJson, Flag, Mode
+from tapeline.cli.options import DEFAULT_MODE, AsCsv, AsJson, Flag, From, Mode, Timeframe, To
 from tapeline.cli.output import print_csv, print_json, print_table, printable
+from tapeline.core.caveats import CAVEATS
 from tapeline.core.errors import CODES
 
-_CAVEATS = ("simulated", "stale", "estimated", "partial")
+_CAVEATS = (*CAVEATS, "partial")
 
 
 def register(app: App) -> None:
@@ -22,12 +23,12 @@ def data(
     symbol: str | None = None,
     asset: str | None = None,
     series: str | None = None,
-    timeframe: str | None = None,
+    timeframe: Timeframe = None,
     market: str | None = None,
     live: Flag = False,
     last: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
+    since: From = None,
+    until: To = None,
     as_of: str | None = None,
     min_usd: float | None = None,
     expiry: str | None = None,
@@ -63,10 +64,8 @@ def data(
     columns
         The ones to show, with commas.
     """
-    from tapeline.cli.client import call_operation
-
     if not fields:
-        listed = call_operation(mode.settings(), "list_fields", {})
+        listed = mode.call("list_fields")
         if as_json:
             print_json(listed)
         else:
@@ -77,9 +76,7 @@ def data(
     given |= {"expiry": expiry, "ticker": ticker, "dataset": dataset, "columns": columns}
     arguments = given | {"min_usd": min_usd, "live": live or None}
     arguments |= {name: count or True for name, _, count in (one.partition("=") for one in fields)}
-    answer = call_operation(
-        mode.settings(), "get_market_data", {k: v for k, v in arguments.items() if v is not None}
-    )
+    answer = mode.call("get_market_data", **arguments)
     if as_json:
         print_json(answer)
     elif as_csv:

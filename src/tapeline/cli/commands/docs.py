@@ -22,9 +22,7 @@ def docs(topic: str = "index", /, *, mode: Mode = DEFAULT_MODE) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from tapeline.cli.client import call_operation
-
-    page = call_operation(mode.settings(), "read_docs", {"topic": topic})
+    page = mode.call("read_docs", topic=topic)
     if sys.stdout.isatty():
         Console().print(Markdown(page))
     else:

@@ -21,9 +21,7 @@ def doctor(*only: str, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> No
     only
         Words in the name or family of the checks to make, like binance or onchain.
     """
-    from tapeline.cli.client import call_operation
-
-    report = call_operation(mode.settings(), "check_sources", {"only": list(only)})
+    report = mode.call("check_sources", only=list(only))
     if as_json:
         print_json(report)
     else:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
+from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode, Timeframe
 from tapeline.cli.output import print_json, print_table, printable
 from tapeline.core.errors import TapelineError
 
@@ -30,7 +30,7 @@ def import_files(
     month_first: Flag = False,
     decimal: Literal["point", "comma"] | None = None,
     columns: str | None = None,
-    timeframe: str | None = None,
+    timeframe: Timeframe = None,
     stamped: Literal["open", "close"] = "open",
     calendar: str | None = None,
     replace: Flag = False,
@@ -64,8 +64,6 @@ def import_files(
     replace
         Drop the stored bars of this timeframe first.
     """
-    from tapeline.cli.client import call_operation
-
     if day_first and month_first:
         raise TapelineError("invalid_request", "Give --day-first or --month-first, not both.")
     arguments = {
@@ -80,7 +78,7 @@ def import_files(
         "calendar": calendar,
         "replace": replace,
     }
-    report = call_operation(mode.settings(), "import_files", arguments)
+    report = mode.call("import_files", **arguments)
     if as_json:
         print_json(report)
     else:
@@ -89,21 +87,17 @@ def import_files(
 
 def list_files(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List imported instruments."""
-    from tapeline.cli.client import call_operation
-
-    listed = call_operation(mode.settings(), "list_instruments", {"venue": "FILE", "limit": 1000})
+    listed = mode.every_row("list_instruments", "instruments", venue="FILE")
     if as_json:
-        print_json(listed["instruments"])
+        print_json(listed)
     else:
-        rows = [each | each["coverage"] for each in listed["instruments"]]
+        rows = [each | each["coverage"] for each in listed]
         print_table(rows, ("symbol", "timeframes", "start", "end"))
 
 
 def remove(name: str, /, *, mode: Mode = DEFAULT_MODE) -> None:
     """Delete an imported instrument, with its bars of every timeframe."""
-    from tapeline.cli.client import call_operation
-
-    print(f"Removed {call_operation(mode.settings(), 'remove_file', {'symbol': name})['symbol']}.")
+    print(f"Removed {mode.call('remove_file', symbol=name)['symbol']}.")
 
 
 def _uploads(given: Sequence[str]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from cyclopts import App
 
 from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table, printable
+from tapeline.cli.output import print_json, print_list, print_table, printable
 
 _COLUMNS = ("id", "name", "definition", "instruments", "timeframe", "active", "valid_from")
 
@@ -25,11 +25,7 @@ def register(app: App) -> None:
 
 def list_insights(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List insights."""
-    insights = _call(mode, "list_insights", limit=1000)["data"]
-    if as_json:
-        print_json(insights)
-    else:
-        print_table(insights, _COLUMNS)
+    print_list(mode.every_row("list_insights"), _COLUMNS, as_json)
 
 
 def pin(
@@ -51,17 +47,17 @@ def pin(
         The saved script whose events it studied.
     """
     given = {"definition": definition, "name": name, "description": description}
-    _print(_call(mode, "pin_insight", run=run_id, dry_run=dry_run, **given), as_json)
+    _print(mode.call("pin_insight", run=run_id, dry_run=dry_run, **given), as_json)
 
 
 def show(insight: str, /, *, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """Show an insight, with its record since the study ended."""
-    _print(_call(mode, "get_insight", insight=insight), as_json)
+    _print(mode.call("get_insight", insight=insight), as_json)
 
 
 def _switch(verb: str, description: str) -> Callable[..., None]:
     def command(insight: str, /, *, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
-        answer = _call(mode, f"{verb}_insight", insight=insight)
+        answer = mode.call(f"{verb}_insight", insight=insight)
         if as_json:
             print_json(answer)
         else:
@@ -69,12 +65,6 @@ def _switch(verb: str, description: str) -> Callable[..., None]:
 
     command.__doc__ = description
     return command
-
-
-def _call(mode: Mode, operation: str, /, **arguments: Any) -> Any:
-    from tapeline.cli.client import call_operation
-
-    return call_operation(mode.settings(), operation, arguments)
 
 
 def _print(insight: Mapping[str, Any], as_json: bool) -> None:

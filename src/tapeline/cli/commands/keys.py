@@ -1,14 +1,13 @@
 """`tapeline keys`."""
 
 import sys
-from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Mode
-from tapeline.cli.output import print_json, print_table
+from tapeline.cli.options import DEFAULT_MODE, Account, AsJson, Mode
+from tapeline.cli.output import print_list
 
-Account = Annotated[str | None, Parameter(help="Whose keys; your own unless told otherwise.")]
+_COLUMNS = ("id", "name", "account", "scopes", "created_at", "revoked_at")
 
 
 def register(app: App) -> None:
@@ -32,10 +31,7 @@ def create(
     scopes
         With commas between, like market:read,alerts:read. All of them unless told otherwise.
     """
-    from tapeline.cli.client import call_operation
-
-    arguments = {"name": name, "account": account, "scopes": scopes}
-    key = call_operation(mode.settings(), "create_key", arguments)
+    key = mode.call("create_key", name=name, account=account, scopes=scopes)
     print(f"Made {key['id']} for the account {key['account']}.", file=sys.stderr)
     print(key["key"])
 
@@ -44,13 +40,7 @@ def list_keys(
     *, account: Account = None, as_json: AsJson = False, mode: Mode = DEFAULT_MODE
 ) -> None:
     """List keys."""
-    from tapeline.cli.client import call_operation
-
-    listed = call_operation(mode.settings(), "list_keys", {"account": account, "limit": 1000})
-    if as_json:
-        print_json(listed)
-    else:
-        print_table(listed["data"], ("id", "name", "account", "scopes", "created_at", "revoked_at"))
+    print_list(mode.every_row("list_keys", account=account), _COLUMNS, as_json)
 
 
 def revoke(key: str, /, *, account: Account = None, mode: Mode = DEFAULT_MODE) -> None:
@@ -61,9 +51,7 @@ def revoke(key: str, /, *, account: Account = None, mode: Mode = DEFAULT_MODE) -
     key
         Its id or its name.
     """
-    from tapeline.cli.client import call_operation
-
-    revoked = call_operation(mode.settings(), "revoke_key", {"key_id": key, "account": account})
+    revoked = mode.call("revoke_key", key_id=key, account=account)
     print(f"Revoked {revoked['id']}.")
 
 
@@ -75,9 +63,6 @@ def code(*, account: Account = None, scopes: str | None = None, mode: Mode = DEF
     scopes
         The most that an app can be granted with it, with commas between.
     """
-    from tapeline.cli.client import call_operation
-
-    arguments = {"account": account, "scopes": scopes}
-    made = call_operation(mode.settings(), "create_sign_in_code", arguments)
+    made = mode.call("create_sign_in_code", account=account, scopes=scopes)
     print(f"This signs in once as {made['account']}, within 10 minutes.", file=sys.stderr)
     print(made["code"])

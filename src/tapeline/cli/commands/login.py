@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import App
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Mode
+from tapeline.cli.options import DEFAULT_MODE, Account, AsJson, Mode
 from tapeline.cli.output import print_json, print_table
 from tapeline.core.errors import TapelineError
 from tapeline.core.login import forget_login, save_login, saved_login, server_url
@@ -65,19 +65,9 @@ def whoami(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     _print_caller(mode.settings(), as_json)
 
 
-def usage(
-    *, account: str | None = None, as_json: AsJson = False, mode: Mode = DEFAULT_MODE
-) -> None:
-    """Show what is used of the plan's limits.
-
-    Parameters
-    ----------
-    account
-        For the owner: whose.
-    """
-    from tapeline.cli.client import call_operation
-
-    used = call_operation(mode.settings(), "get_usage", {"account": account})
+def usage(*, account: Account = None, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
+    """Show what is used of the plan's limits."""
+    used = mode.call("get_usage", account=account)
     if as_json:
         return print_json(used)
     rows = [{"what": f"requests this {name}", **of} for name, of in used["requests"].items()]

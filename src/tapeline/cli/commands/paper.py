@@ -107,7 +107,7 @@ def _order_command(side: str) -> Any:
             "notify": notify,
             "book": book,
         }
-        placed = _call(mode, "place_order", **arguments)
+        placed = mode.call("place_order", **arguments)
         row = placed | {"id": placed["order_id"], "state": placed["status"]}
         _show(placed, [row], _ORDERS, book, as_json)
 
@@ -116,8 +116,11 @@ def _order_command(side: str) -> Any:
 
 def cancel(order_id: str, /, *, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """Cancel an order."""
-    answer = _call(mode, "cancel_order", order_id=order_id)
-    print_json(answer) if as_json else print(f"Cancelled paper order {order_id}.")
+    answer = mode.call("cancel_order", order_id=order_id)
+    if as_json:
+        print_json(answer)
+    else:
+        print(f"Cancelled paper order {order_id}.")
 
 
 def orders(
@@ -133,7 +136,7 @@ def orders(
     cursor, which = None, "open" if only_open else "all"
     while not rows or (cursor and len(rows) < limit):
         wanted = min(limit - len(rows), 1000)
-        page = _call(mode, "get_orders", book=book, filter=which, limit=wanted, cursor=cursor)
+        page = mode.call("get_orders", book=book, filter=which, limit=wanted, cursor=cursor)
         if not page:
             break
         cursor = page[-1].pop("next_cursor", None)
@@ -144,13 +147,13 @@ def orders(
 
 def positions(*, book: Book = "main", as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List open positions."""
-    rows = _call(mode, "get_positions", book=book)
+    rows = mode.call("get_positions", book=book)
     _show(rows, rows, _POSITIONS, book, as_json)
 
 
 def balance(*, book: Book = "main", as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """Show equity, results and drawdown, and a strategy's forward record beside its backtest."""
-    answer = _call(mode, "get_balance", book=book)
+    answer = mode.call("get_balance", book=book)
     rows = [{"figure": name, "value": _short(answer[name])} for name in _BALANCE.split()]
     _show(answer, rows, "figure value", book, as_json)
     if not as_json and (strategy := answer.get("strategy")):
@@ -168,13 +171,13 @@ def ledger(
     *, limit: int = 50, book: Book = "main", as_json: AsJson = False, mode: Mode = DEFAULT_MODE
 ) -> None:
     """List the deposit, fills, funding and splits, newest first."""
-    answer = _call(mode, "get_ledger", book=book, limit=limit)
+    answer = mode.call("get_ledger", book=book, limit=limit)
     _show(answer, answer["data"], _LEDGER, book, as_json)
 
 
 def books(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List the books."""
-    answer = _call(mode, "list_books")
+    answer = mode.call("list_books")
     rows = [{name: _short(value) for name, value in book.items()} for book in answer["data"]]
     _show(answer, rows, _BOOKS, "", as_json)
 
@@ -211,20 +214,17 @@ def reset(
     """
     size = {"equity_pct": equity_pct, "risk_pct": risk_pct, "max_leverage": max_leverage}
     costs = {"fee_bps": fee_bps, "slippage_bps": slippage_bps}
-    answer = _call(mode, "reset_book", book=book, capital=capital, size=size, costs=costs)
+    answer = mode.call("reset_book", book=book, capital=capital, size=size, costs=costs)
     said = f"Paper book {answer['book']} starts afresh with {answer['cash']:,} USD."
-    print_json(answer) if as_json else print(said)
+    if as_json:
+        print_json(answer)
+    else:
+        print(said)
 
 
 def delete(book: Book, /, *, mode: Mode = DEFAULT_MODE) -> None:
     """Delete a book."""
-    print(f"Deleted paper book {_call(mode, 'delete_book', book=book)['book']}.")
-
-
-def _call(mode: Mode, operation: str, **arguments: Any) -> Any:
-    from tapeline.cli.client import call_operation
-
-    return call_operation(mode.settings(), operation, arguments)
+    print(f"Deleted paper book {mode.call('delete_book', book=book)['book']}.")
 
 
 def _show(

@@ -3,13 +3,12 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table, printable
+from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode, Timeframe
+from tapeline.cli.output import print_json, print_list, print_table, printable
 from tapeline.core.errors import CODES, TapelineError
 
 Expression = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -33,7 +32,7 @@ def scan(
     venue: str | None = None,
     quote: str | None = None,
     market: Literal["spot", "perpetual"] | None = None,
-    timeframe: Annotated[str, Parameter(alias="--tf")] = "1h",
+    timeframe: Timeframe = "1h",
     column: Annotated[list[str] | None, Parameter(negative="", json_list=False)] = None,
     sort: Expression = "",
     limit: int = 50,
@@ -66,12 +65,10 @@ def scan(
     """
     from rich.console import Console
 
-    from tapeline.cli.client import call_operation
-    from tapeline.cli.project import SUFFIX, read_text, script_file
+    from tapeline.cli.project import script_text
 
-    path = (script_file(where) or Path(where)) if where.endswith(SUFFIX) else None
     arguments = {
-        "where": read_text(path) if path else where,
+        "where": script_text(where),
         "symbols": on,
         "watchlist": watchlist,
         "venue": venue,
@@ -85,9 +82,8 @@ def scan(
         "extended_hours": extended_hours,
         "as_of": as_of,
     }
-    settings = mode.settings()
     with Console(stderr=True).status("Scanning") as status:
-        while (answer := call_operation(settings, "scan_markets", arguments)).get("pending"):
+        while (answer := mode.call("scan_markets", **arguments)).get("pending"):
             status.update(f"{answer['scanned']:,} scanned, {answer['pending']:,} to fetch")
     if as_json:
         print_json(answer)
@@ -108,12 +104,10 @@ def save(name: str, /, *symbols: str, as_json: AsJson = False, mode: Mode = DEFA
     symbols
         With spaces or commas between.
     """
-    from tapeline.cli.client import call_operation
-
     members = [each for text in symbols for each in re.split(r"\s*[,\n]\s*", text) if each]
     if not members:
         raise TapelineError("invalid_request", "Name its symbols. `remove` deletes a watchlist.")
-    saved = call_operation(mode.settings(), "save_watchlist", {"name": name, "symbols": members})
+    saved = mode.call("save_watchlist", name=name, symbols=members)
     if as_json:
         print_json(saved)
     else:
@@ -122,20 +116,13 @@ def save(name: str, /, *symbols: str, as_json: AsJson = False, mode: Mode = DEFA
 
 def list_watchlists(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List watchlists."""
-    from tapeline.cli.client import call_operation
-
-    lists = call_operation(mode.settings(), "list_watchlists", {})["data"]
-    if as_json:
-        print_json(lists)
-    else:
-        print_table(lists, ("name", "count", "symbols", "description"))
+    lists = mode.call("list_watchlists")["data"]
+    print_list(lists, ("name", "count", "symbols", "description"), as_json)
 
 
 def remove(name: str, /, *, mode: Mode = DEFAULT_MODE) -> None:
     """Delete a watchlist."""
-    from tapeline.cli.client import call_operation
-
-    gone = call_operation(mode.settings(), "save_watchlist", {"name": name, "symbols": []})
+    gone = mode.call("save_watchlist", name=name, symbols=[])
     if not gone["deleted"]:
         raise TapelineError("not_found", f"There is no saved watchlist {gone['name']}.")
     print(f"Removed {gone['name']}.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table, printable
+from tapeline.cli.output import print_json, print_list, printable
 
 Kind = Literal["definition", "indicator", "study", "strategy"]
 Names = Annotated[str, Parameter(help="Slugs or paths; all of them unless told otherwise.")]
@@ -42,20 +42,15 @@ def list_scripts(
     q
         Words of the name or the description.
     """
-    from tapeline.cli.script_files import saved_scripts
-
-    listed = saved_scripts(mode.settings(), q=q, kind=kind)
-    if as_json:
-        print_json(listed)
-    else:
-        print_table(listed, ("ref", "kind", "visibility", "description"))
+    listed = mode.every_row("list_scripts", q=q, kind=kind)
+    print_list(listed, ("ref", "kind", "visibility", "description"), as_json)
 
 
 def validate(*names: Names, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """Check script files, and save nothing."""
     from tapeline.cli import script_files
 
-    _report(script_files.validate(mode.settings(), names), as_json)
+    _report(script_files.validate(mode, names), as_json)
 
 
 def push(
@@ -80,7 +75,7 @@ def push(
     from tapeline.cli import script_files
 
     details = {"change_summary": message, "visibility": visibility}
-    _report(script_files.push(mode.settings(), names, details, force=force), as_json)
+    _report(script_files.push(mode, names, details, force=force), as_json)
 
 
 def pull(
@@ -95,14 +90,14 @@ def pull(
     """
     from tapeline.cli import script_files
 
-    _report(script_files.pull(mode.settings(), names, force=force), as_json)
+    _report(script_files.pull(mode, names, force=force), as_json)
 
 
 def diff(*names: Names, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """Show how script files differ from their latest saved versions."""
     from tapeline.cli import script_files
 
-    _report(script_files.diff(mode.settings(), names), as_json)
+    _report(script_files.diff(mode, names), as_json)
 
 
 def _report(outcomes: Sequence[dict[str, Any]], as_json: bool) -> None:

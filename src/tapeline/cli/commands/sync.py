@@ -5,8 +5,8 @@ from typing import Any
 
 from cyclopts import App
 
-from tapeline.cli.options import DEFAULT_MODE, AsJson, Mode
-from tapeline.cli.output import print_json, print_table
+from tapeline.cli.options import DEFAULT_MODE, AsJson, FromOrLast, Mode, Timeframe, To
+from tapeline.cli.output import print_json, print_table, progress_bars
 
 
 def register(app: App) -> None:
@@ -17,9 +17,9 @@ def sync(
     symbol: str,
     /,
     *more: str,
-    timeframe: str = "1h",
-    since: str = "1y",
-    until: str | None = None,
+    timeframe: Timeframe = "1h",
+    since: FromOrLast = "1y",
+    until: To = None,
     data: str | None = None,
     as_json: AsJson = False,
     mode: Mode = DEFAULT_MODE,
@@ -33,20 +33,14 @@ def sync(
     data
         Some of bars,funding,open_interest. All of them unless told otherwise.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from tapeline.cli.client import call_operation
-
-    settings, held = mode.settings(), dict[tuple[str, str], dict[str, Any]]()
-    console = Console(stderr=True)
-    with Progress(console=console, disable=not console.is_terminal) as progress:
+    held: dict[tuple[str, str], dict[str, Any]] = {}
+    with progress_bars() as progress:
         for each in (symbol, *more):
-            bar = progress.add_task(each.replace("[", r"\["), total=None)
+            bar = progress.add_task(each, total=None)
             window = {"timeframe": timeframe, "since": since, "until": until}
             arguments = {"symbol": each, "data": data} | window
             while arguments:
-                answer = call_operation(settings, "sync_history", arguments)
+                answer = mode.call("sync_history", **arguments)
                 progress.update(bar, total=answer["steps"], advance=1)
                 if step := answer["step"]:
                     so_far = held.setdefault((step["market"], step["data"]), step | {"rows": 0})

@@ -6,7 +6,8 @@ from typing import Any
 from cyclopts import App
 
 from tapeline.cli.options import DEFAULT_MODE, AsJson, Flag, Mode
-from tapeline.cli.output import print_json, print_table
+from tapeline.cli.output import print_json, print_list
+from tapeline.core.errors import TapelineError
 
 _COLUMNS = ("name", "service", "to", "default", "state", "pending", "given_up", "last_error")
 
@@ -47,10 +48,8 @@ def add(
     test
         Send a test message now.
     """
-    from tapeline.cli.client import call_operation
-
     arguments = {"name": name, "url": url, "default": default, "chart": chart, "test": test}
-    saved = call_operation(mode.settings(), "add_target", arguments)
+    saved = mode.call("add_target", **arguments)
     if as_json:
         print_json(saved)
     else:
@@ -63,20 +62,12 @@ def add(
 
 def list_targets(*, as_json: AsJson = False, mode: Mode = DEFAULT_MODE) -> None:
     """List targets, with what is pending and why one is failing."""
-    from tapeline.cli.client import call_operation
-
-    listed = call_operation(mode.settings(), "list_targets", {"limit": 1000})
-    if as_json:
-        print_json(listed)
-    else:
-        print_table(listed["data"], _COLUMNS)
+    print_list(mode.every_row("list_targets"), _COLUMNS, as_json)
 
 
 def test(name: str, /, *, mode: Mode = DEFAULT_MODE) -> None:
     """Send a test message to a target."""
-    from tapeline.cli.client import call_operation
-
-    _report(call_operation(mode.settings(), "test_target", {"name": name}))
+    _report(mode.call("test_target", name=name))
 
 
 def remove(name: str, /, *, force: Flag = False, mode: Mode = DEFAULT_MODE) -> None:
@@ -87,15 +78,11 @@ def remove(name: str, /, *, force: Flag = False, mode: Mode = DEFAULT_MODE) -> N
     force
         Even if alerts still name it.
     """
-    from tapeline.cli.client import call_operation
-
-    call_operation(mode.settings(), "remove_target", {"name": name, "force": force or None})
+    mode.call("remove_target", name=name, force=force or None)
     print(f"Removed {name}.")
 
 
 def _report(tested: dict[str, Any]) -> None:
-    from tapeline.core.errors import TapelineError
-
     if not tested["delivered"]:
         message = f"The test message to {tested['name']} was not delivered. {tested['error']}"
         raise TapelineError("service_unavailable", message)
