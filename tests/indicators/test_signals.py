@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tapeline.core.interval import DAY, HOUR
 from tapeline.indicators import INDICATORS, Frame
-from tapeline.indicators.chart_names import CHART_NAMES, chartgen_setup, choose
+from tapeline.indicators.chart_names import CHART_NAMES, choose
 from tapeline.indicators.signals import signal_names, signal_script
 from tapeline.language import Catalogue, Inputs, compile_script, evaluate
 from tests.indicators.harness import bars_of, output, run
@@ -49,7 +49,7 @@ def crosses(a, b):
 
 @pytest.mark.parametrize("name", CHARTGEN_SIGNALS)
 def test_each_of_chartgens_signals_fires_on_real_bars(name):
-    setup = chartgen_setup(name)
+    setup = choose(name).setup
     found = setup.compute(Frame(real_bars("binance_BTCUSDT_1h", "1h"), HOUR))
     for word in CHARTGEN_SIGNALS[name].split():
         signal = setup.indicator.synonyms.get(word, word)

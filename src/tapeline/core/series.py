@@ -11,7 +11,6 @@ Times = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 PRICE_COLUMNS = ("open", "high", "low", "close")
-FLOW_COLUMNS = ("volume", "buy_volume", "quote_volume", "trades")
 """What a bar may hold beside its prices. A source leaves out those that it does not have."""
 
 

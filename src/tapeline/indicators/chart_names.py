@@ -98,11 +98,6 @@ class Chosen(NamedTuple):
         return self._replace(setup=setup)
 
 
-def chartgen_setup(name: str, params: Mapping[str, Any] | None = None) -> Setup:
-    """Raises InvalidArguments."""
-    return choose({**(params or {}), "name": name}).setup
-
-
 def choose(item: object) -> Chosen:
     """Reads `"rsi"`, `"rsi(21)"` or `{"name": "rsi", "length": 21}`. Raises InvalidArguments."""
     given = dict(item) if isinstance(item, dict) else {"name": item}

@@ -27,7 +27,7 @@ class Latest:
 
     def __init__(self, roots: Iterable[Node], rows: int = 1) -> None:
         self.roots, self.rows = tuple(roots), rows
-        lags = _lags(self.roots)
+        lags = lags_of(self.roots)
         self._span = rows + max((lags.get(root, 0) for root in self.roots), default=0)
         below = [each for each in ordered(self.roots, lags.__contains__) if each not in lags]
         self._plain = [each for each in below if is_plain(each)]
@@ -68,7 +68,7 @@ class Latest:
         return result
 
 
-def _lags(roots: Iterable[Node]) -> dict[Node, int]:
+def lags_of(roots: Iterable[Node]) -> dict[Node, int]:
     """For the nodes that read only a few rows of their arguments: how many before the current."""
     lags: dict[Node, int] = {}
     for node in ordered(roots):

@@ -39,9 +39,8 @@ class Screen(NamedTuple):
         # Each term is computed only where those before it left the answer open.
         for stage in (*([term] for term in terms[:_STAGES]), terms[_STAGES:]):
             rows = np.flatnonzero(states != 0)
-            for values in Latest(stage).run([markets[row] for row in rows.tolist()], budget)[
-                ..., 0
-            ]:
+            undecided = [markets[row] for row in rows.tolist()]
+            for values in Latest(stage).run(undecided, budget)[..., 0]:
                 states[rows] = Operator(Op.AND).apply(states[rows], values)
         matches = [markets[row] for row in np.flatnonzero(states == 1).tolist()]
         return states, Latest(self.columns.values()).run(matches, budget)[..., 0].T

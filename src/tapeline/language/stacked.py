@@ -15,9 +15,9 @@ from tapeline.core.series import Floats, Series
 from tapeline.indicators import Frame
 from tapeline.language.graph import Node, Step, ordered
 from tapeline.language.inputs import Budget, Inputs, over_limit
-from tapeline.language.latest import Latest, _lags
+from tapeline.language.latest import Latest, lags_of
 from tapeline.language.steps import Constant, IndicatorCall, Pick
-from tapeline.language.tails import _sources, is_plain
+from tapeline.language.tails import is_plain, sources_of
 
 _MOST_CELLS = 16_000_000
 
@@ -40,7 +40,7 @@ class _Plain:
             assert isinstance(node.step, Pick)
             picks[node.args[0]].append((slot, str(node.step.name)))
         self._calls = [
-            (call.step.setup, call.step.memory.settled, _sources(call), outputs)
+            (call.step.setup, call.step.memory.settled, sources_of(call), outputs)
             for call, outputs in picks.items()
             if isinstance(call.step, IndicatorCall)
         ]
@@ -67,7 +67,7 @@ class Stacked:
 
     def __init__(self, roots: Iterable[Node]) -> None:
         self.roots = tuple(roots)
-        lags = _lags(self.roots)
+        lags = lags_of(self.roots)
         self._lag = max((lags.get(root, 0) for root in self.roots), default=0)
         nodes = ordered(self.roots, lags.__contains__)
         below = [node for node in nodes if node not in lags]

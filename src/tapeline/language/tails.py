@@ -42,7 +42,7 @@ def plain_tails(
         if node.args:
             calls.setdefault(node.args[0], []).append(node)
         reader = node.args[0] if node.args else node
-        for name in _sources(reader):
+        for name in sources_of(reader):
             depths[name] = max(depths.get(name, 0), reader.step.memory.settled + span)
     is_whole = np.array([len(each.bars.time) for each in markets]) >= max(
         depths.values(), default=span
@@ -70,9 +70,9 @@ def plain_tails(
     return list(results.values()), is_whole
 
 
-def _sources(node: Node) -> list[str]:
+def sources_of(node: Node) -> list[str]:
     if isinstance(node.step, IndicatorCall):
-        given = [name for arg in node.args for name in _sources(arg)]
+        given = [name for arg in node.args for name in sources_of(arg)]
         return [*given, *node.step.setup.indicator.columns]
     assert isinstance(node.step, Source)
     return [node.step.name]
@@ -90,7 +90,7 @@ def _table(markets: Sequence[Inputs], source: str, depth: int) -> Floats:
 def _outputs(call: Node, tables: dict[str, Floats], span: int, like: Inputs) -> dict[str, Floats]:
     assert isinstance(call.step, IndicatorCall)
     setup, depth = call.step.setup, call.step.memory.settled + span
-    series = [tables[name][:, -depth:] for name in _sources(call)]
+    series = [tables[name][:, -depth:] for name in sources_of(call)]
     if call.step.name not in _EXACT_WINDOWS:
         return setup.last_of_each(span, *series)
     times = np.empty(series[0].size, np.int64)
