@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from tapeline.core.caveats import caveats
 from tapeline.core.errors import TapelineError
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
@@ -242,9 +243,7 @@ def _unknown_funding(instrument: Instrument, paid: Series, bars: Series) -> list
 
 def _in_brief(sources: Sequence[dict[str, Any]]) -> dict[str, Any]:
     said: dict[str, Any] = {"venues": sorted({v for each in sources for v in each["venues"]})}
-    for caveat in ("simulated", "stale", "estimated"):
-        if any(each.get(caveat) for each in sources):
-            said[caveat] = True
+    said |= caveats(*sources)
     if gaps := {each["instrument"]: each["gap_count"] for each in sources if "gaps" in each}:
         said["gap_counts"] = gaps
     return said
