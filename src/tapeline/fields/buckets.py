@@ -1,14 +1,12 @@
 """Readings and events as buckets of a timeframe."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tapeline.core.calendar import ALWAYS_OPEN
 from tapeline.core.clock import Clock
 from tapeline.core.interval import Interval
 from tapeline.core.ranges import Range
-from tapeline.core.series import Series
+from tapeline.core.series import Floats, Series
 from tapeline.core.times import DAY_MS, EARLIEST_MS, MINUTE_MS
 from tapeline.fields.field import Query, Reading
 from tapeline.fields.recorder import Recorded, Recorder, Recording
@@ -69,13 +67,12 @@ def state_buckets(query: Query, readings: Series) -> Reading:
     return Reading(rows, {}, {"is_closed": rows.available <= query.at_ms})
 
 
-async def recorded_state(query: Query, recording: Recording, target: str) -> Reading:
-    """All that a field needs whose rows are one recording's readings."""
-    found = await recorded_readings(query, recording, target)
-    return replace(state_buckets(query, found.rows), provenance=found.provenance())
-
-
 def newest(query: Query, rows: Series) -> Series:
     """The rows in the query's window; the newest `count` of them."""
     rows = rows.between(query.start_ms, query.end_ms)
     return rows if query.count is None else rows.last(query.count)
+
+
+def ratio(above: Floats | float, below: Floats) -> Floats:
+    """Unknown where it would divide by 0."""
+    return above / np.where(below == 0, np.nan, below)

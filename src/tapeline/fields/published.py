@@ -12,7 +12,7 @@ from tapeline.core.errors import UpstreamError
 from tapeline.core.series import Flags, Floats, Series, Times
 from tapeline.core.table import Column
 from tapeline.core.times import DAY_MS, iso
-from tapeline.fields.buckets import newest
+from tapeline.fields.buckets import newest, ratio
 from tapeline.fields.field import Query, Reading, Unavailable
 from tapeline.market.publications import Publications, Published
 from tapeline.sources.datasets import Dataset, Publisher
@@ -151,11 +151,6 @@ def mean_of_days(rows: Series, column: str, days: int) -> Floats:
     sums = sliding_window_view(np.where(is_known, grid, 0), days).sum(axis=1)[places]
     is_enough = (counts >= _ENOUGH_DAYS * days) & (places >= days - 1)
     return ratio(sums, np.where(is_enough, counts, np.nan))
-
-
-def ratio(above: Floats | float, below: Floats) -> Floats:
-    """Unknown where it would divide by 0."""
-    return above / np.where(below == 0, np.nan, below)
 
 
 def change_pct(now: Floats, before: Floats) -> Floats:

@@ -9,6 +9,7 @@ from tapeline.core.errors import Problem, quoted
 from tapeline.core.interval import DAY
 from tapeline.core.series import Floats, Series
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from tapeline.fields.buckets import ratio
 from tapeline.fields.field import STEPS, Asked, Query, Reading, declare
 from tapeline.fields.gauges import (
     MARKET,
@@ -24,7 +25,6 @@ from tapeline.fields.published import (
     mean_of_days,
     picked,
     published,
-    ratio,
     reading_of,
     same_days,
     shown,

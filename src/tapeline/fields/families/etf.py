@@ -8,7 +8,7 @@ from tapeline.core.errors import Problem, UpstreamError, quoted
 from tapeline.core.interval import DAY
 from tapeline.core.series import Series
 from tapeline.core.settings import Settings
-from tapeline.fields.buckets import newest
+from tapeline.fields.buckets import newest, ratio
 from tapeline.fields.field import Asked, Query, Reading, Unavailable, declare
 from tapeline.fields.option_records import check_asset
 from tapeline.fields.published import (
@@ -16,7 +16,6 @@ from tapeline.fields.published import (
     dates,
     failed_inputs,
     published_or_failed,
-    ratio,
     reading_of,
     refuse_in_demo,
     with_columns,

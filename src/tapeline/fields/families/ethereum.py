@@ -11,7 +11,7 @@ from tapeline.core.interval import DAY
 from tapeline.core.series import Floats, Series
 from tapeline.core.settings import Settings
 from tapeline.core.times import DAY_MS, EARLIEST_MS
-from tapeline.fields.buckets import newest
+from tapeline.fields.buckets import newest, ratio
 from tapeline.fields.field import Query, Reading, declare
 from tapeline.fields.gauges import MARKET, gauge_state, read_gauge, recorded_gauge
 from tapeline.fields.published import (
@@ -23,7 +23,6 @@ from tapeline.fields.published import (
     mean_of_days,
     published,
     published_or_failed,
-    ratio,
     reading_of,
     same_days,
     shown,

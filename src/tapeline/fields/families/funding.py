@@ -10,6 +10,7 @@ from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.series import Floats, Series
 from tapeline.core.times import DAY_MS, HOUR_MS, SECOND_MS, iso
+from tapeline.fields.buckets import ratio
 from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare
 from tapeline.fields.venues.bars import market_bars
 from tapeline.fields.venues.lineup import (
@@ -18,7 +19,6 @@ from tapeline.fields.venues.lineup import (
     ask_markets,
     line_up,
     market_provenance,
-    ratio,
     reach_back,
     values_at,
     weighted,

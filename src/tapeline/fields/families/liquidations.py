@@ -13,7 +13,7 @@ from tapeline.core.interval import MINUTE
 from tapeline.core.ranges import Ranges
 from tapeline.core.series import Flags, Floats, Series, Times
 from tapeline.core.times import HOUR_MS, SECOND_MS, iso
-from tapeline.fields.buckets import newest
+from tapeline.fields.buckets import newest, ratio
 from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare, why_empty
 from tapeline.fields.venues import heatmap
 from tapeline.fields.venues.bars import held_bars, read_bars
@@ -25,7 +25,6 @@ from tapeline.fields.venues.lineup import (
     first_failure,
     line_up,
     market_provenance,
-    ratio,
     reach_back,
 )
 from tapeline.fields.venues.liquidations import Heard, liquidations_of

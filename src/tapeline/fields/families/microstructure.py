@@ -12,9 +12,10 @@ from tapeline.core.interval import MINUTE
 from tapeline.core.series import Floats, Series
 from tapeline.core.table import Table, rounded_array
 from tapeline.core.times import DAY_MS, MINUTE_MS, SECOND_MS
+from tapeline.fields.buckets import ratio
 from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare
 from tapeline.fields.venues.bars import market_bars, read_bars
-from tapeline.fields.venues.lineup import Lineup, first_failure, line_up, ratio, weighted
+from tapeline.fields.venues.lineup import Lineup, first_failure, line_up, weighted
 from tapeline.fields.venues.open_interest import known_weights, open_interest_weights
 from tapeline.market.venues import Answers, Market, Venues
 

@@ -9,19 +9,11 @@ from tapeline.core.errors import UpstreamError
 from tapeline.core.instrument import Instrument
 from tapeline.core.series import Floats, Series
 from tapeline.core.times import HOUR_MS, MINUTE_MS, SECOND_MS, iso
-from tapeline.fields.buckets import newest
+from tapeline.fields.buckets import newest, ratio
 from tapeline.fields.field import STEPS, Query, Reading, Unavailable, declare
 from tapeline.fields.recorder import Recorder
 from tapeline.fields.venues.bars import read_bars
-from tapeline.fields.venues.lineup import (
-    Held,
-    Lineup,
-    ask_markets,
-    in_usd,
-    line_up,
-    ratio,
-    values_at,
-)
+from tapeline.fields.venues.lineup import Held, Lineup, ask_markets, in_usd, line_up, values_at
 from tapeline.fields.venues.open_interest import all_states, market_states, open_interest
 
 _CHANGE_COLUMNS = ("oi_change_pct", "oi_change", "oi", "previous_oi")

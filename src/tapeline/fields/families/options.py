@@ -18,6 +18,7 @@ from tapeline.core.times import MINUTE_MS, iso
 from tapeline.fields.buckets import (
     closed_span,
     newest,
+    ratio,
     recorded_readings,
     state_buckets,
 )
@@ -39,7 +40,6 @@ from tapeline.fields.published import (
     instants,
     labels,
     picked,
-    ratio,
     refuse_in_demo,
     stale,
     with_columns,

@@ -7,10 +7,10 @@ from tapeline.core.instrument import Instrument
 from tapeline.core.parts import Parts
 from tapeline.core.series import Floats, Series
 from tapeline.core.table import Table
-from tapeline.fields.buckets import last_per_bucket, recorded_readings
+from tapeline.fields.buckets import last_per_bucket, ratio, recorded_readings
 from tapeline.fields.field import STEPS, Query, Reading, declare
 from tapeline.fields.recorder import recording
-from tapeline.fields.venues.lineup import Held, ask_markets, in_usd, line_up, ratio
+from tapeline.fields.venues.lineup import Held, ask_markets, in_usd, line_up
 from tapeline.fields.venues.open_interest import market_named
 from tapeline.market.flow import FlowReader
 from tapeline.market.venues import Answers

@@ -11,9 +11,10 @@ from tapeline.core.interval import Interval
 from tapeline.core.series import PRICE_COLUMNS, Series
 from tapeline.core.table import Column, rounded
 from tapeline.core.times import HOUR_MS
+from tapeline.fields.buckets import ratio
 from tapeline.fields.field import Query, Reading, Unavailable, declare
 from tapeline.fields.venues.bars import held_bars, read_bars
-from tapeline.fields.venues.lineup import Held, line_up, ratio
+from tapeline.fields.venues.lineup import Held, line_up
 from tapeline.market.bars import BarReader
 from tapeline.market.reading import Bars
 from tapeline.market.venues import Answers, Venues

@@ -15,7 +15,7 @@ from tapeline.core.interval import DAY
 from tapeline.core.ranges import Ranges
 from tapeline.core.series import Floats, Series, Times
 from tapeline.core.times import MINUTE_MS, iso
-from tapeline.fields.buckets import closed_span
+from tapeline.fields.buckets import closed_span, ratio
 from tapeline.fields.field import Query, Reading, Unavailable, why_empty
 from tapeline.market import names
 from tapeline.market.bars import BarReader
@@ -126,10 +126,6 @@ def market_provenance(markets: Iterable[Instrument], left_out: Mapping[str, str]
 def in_usd(unit: Instrument, values: Floats) -> Floats:
     """Values in the quote currency, or unknown if that is no dollar."""
     return values if unit.quote in names.DOLLARS else np.full(len(values), np.nan)
-
-
-def ratio(above: Floats, below: Floats) -> Floats:
-    return above / np.where(below == 0, np.nan, below)
 
 
 async def ask_markets(
