@@ -30,10 +30,12 @@ def test_a_file_runs_on_two_markets_side_by_side_and_writes_its_trades(tmp_path)
 
 def test_a_run_not_waited_for_is_done_by_the_command_that_waits():
     sweep = "--sweep", "fast_length=5..15:5", "--bars", 200, "--no-wait", "--json", "--demo"
+    sweep += "--as-of", "2024-06-01T00:30Z"
     queued = json.loads(tapeline("run", "tapeline/ema-cross", "--on", "BTCUSDT", *sweep).stdout)
     assert queued["status"] == "queued"
     run = json.loads(tapeline("runs", "get", queued["id"], "--wait", "--json", "--demo").stdout)
     assert run["summary"]["sweep"]["settings_tried"] == 3
+    assert run["summary"]["window"]["to"] == "2024-06-01T00:00:00.000Z"
 
 
 def test_exit_codes_tell_a_bad_script_from_a_failed_run_on_a_server(demo):

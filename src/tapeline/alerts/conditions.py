@@ -8,7 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from tapeline.alerts.rules import Level, Signal
-from tapeline.core.errors import InvalidArguments, Problem, TapelineError, did_you_mean, quoted
+from tapeline.core.errors import (
+    InvalidArguments,
+    TapelineError,
+    bad_argument,
+    did_you_mean,
+    quoted,
+)
 from tapeline.core.interval import Interval
 from tapeline.indicators.chart_names import choose
 from tapeline.indicators.signals import signal_names, signal_script
@@ -182,4 +188,4 @@ def _digest(value: object) -> str:
 
 
 def _refusal(message: str) -> TapelineError:
-    return InvalidArguments([Problem("condition", message)])
+    return bad_argument("condition", message)

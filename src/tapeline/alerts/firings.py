@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tapeline.alerts.rules import Arm, Level, Signal
+from tapeline.core.instrument import is_simulated_id
 from tapeline.core.table import rounded
 from tapeline.core.times import iso
 from tapeline.notify.entries import Extras, KindName, Notice
@@ -71,7 +72,7 @@ def _notice(
     params = {"alert_id": arm.alert_id, "symbol": symbol, **what, "value": rounded(price)}
     params |= {"triggered_at": iso(at_ms), "instrument": arm.instrument, **more}
     said = {"message": rule.message, "watchlist": rule.watchlist}
-    said_too = {"simulated": arm.instrument.startswith("SIM:")}
+    said_too = {"simulated": is_simulated_id(arm.instrument)}
     params |= {name: value for name, value in (said | said_too).items() if value}
     chart = {"instrument": arm.instrument, "interval": rule.interval, "at_ms": at_ms}
     if isinstance(rule.condition, Level):

@@ -16,7 +16,7 @@ from tapeline.alerts.preview import RECENT_BARS, Preview, preview_level, preview
 from tapeline.alerts.rules import Arm, Level, Rule, Signal, read_rule
 from tapeline.core.caller import Caller
 from tapeline.core.clock import Clock
-from tapeline.core.errors import InvalidArguments, Problem, TapelineError
+from tapeline.core.errors import TapelineError, bad_argument
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.parts import Parts
@@ -74,7 +74,9 @@ class Alerts:
         if condition:
             rule = replace(rule, condition_set_ms=began_ms)
         if rule.expires_ms <= began_ms:
-            raise _refusal("expires_at", "This alert has expired. Give a later time, or `never`.")
+            raise bad_argument(
+                "expires_at", "This alert has expired. Give a later time, or `never`."
+            )
         if changes.get("deliver_to"):
             checked = await self._parts[Targets].checked(account, changes["deliver_to"])
             rule = replace(rule, deliver_to=checked)
@@ -135,7 +137,7 @@ class Alerts:
         found = await self._parts[Watchlists].find(account, rule.watchlist or "")
         members = [each for each in found.members if not each.startswith("FILE:")]
         if not members:
-            raise _refusal("watchlist", "It has no market with live prices.")
+            raise bad_argument("watchlist", "It has no market with live prices.")
         left_out = len(found.members) - len(members)
         warnings = [f"Imported files have no live prices: {left_out} left out."] * bool(left_out)
         resolving = {each: resolve(each, account) for each in members[:PREVIEWED]}
@@ -234,14 +236,12 @@ def _fire_at_once(
 
 def _check_can_fire(rule: Rule, instrument: Instrument) -> None:
     if instrument.kind == "file":
-        raise _refusal("symbol", f"{instrument.id} is a file, with no live prices to fire on.")
+        raise bad_argument("symbol", f"{instrument.id} is a file, with no live prices to fire on.")
     if not instrument.active:
-        raise _refusal("symbol", f"{instrument.id} is no longer traded, so it could never fire.")
+        raise bad_argument(
+            "symbol", f"{instrument.id} is no longer traded, so it could never fire."
+        )
     level = rule.condition
     can_be_negative = instrument.kind in ("future", "index")
     if isinstance(level, Level) and level.threshold <= 0 and not can_be_negative:
-        raise _refusal("condition", f"The price of {instrument.id} is always above 0.")
-
-
-def _refusal(param: str, message: str) -> TapelineError:
-    return InvalidArguments([Problem(param, message)])
+        raise bad_argument("condition", f"The price of {instrument.id} is always above 0.")

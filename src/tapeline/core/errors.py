@@ -95,6 +95,10 @@ class InvalidArguments(TapelineError):
         )
 
 
+def bad_argument(param: str, message: str, code: str = "invalid_parameter") -> InvalidArguments:
+    return InvalidArguments([Problem(param, message, code)])
+
+
 def quoted(value: object) -> str:
     """A caller's value for a message, cut so that the message stays short."""
     text = repr(value)

@@ -52,4 +52,8 @@ class Instrument(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def is_simulated(self) -> bool:
-        return self.id.startswith("SIM:")
+        return is_simulated_id(self.id)
+
+
+def is_simulated_id(instrument_id: str) -> bool:
+    return instrument_id.startswith("SIM:")

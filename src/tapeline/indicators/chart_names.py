@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tapeline.core.errors import InvalidArguments, Problem, did_you_mean, quoted
+from tapeline.core.errors import InvalidArguments, bad_argument, did_you_mean, quoted
 from tapeline.indicators import INDICATORS, SOURCES, Indicator, Param, Setup
 from tapeline.indicators.params import check, choice, problems_under
 
@@ -162,4 +162,4 @@ def _in_brackets(text: str, known: ChartName) -> dict[str, object]:
 
 
 def _refusal(message: str) -> InvalidArguments:
-    return InvalidArguments([Problem("name", message, "invalid_indicator")])
+    return bad_argument("name", message, "invalid_indicator")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tapeline.core.errors import InvalidArguments, Problem, did_you_mean, quoted
+from tapeline.core.errors import InvalidArguments, Problem, bad_argument, did_you_mean, quoted
 from tapeline.core.series import Floats
 from tapeline.indicators import INDICATORS
 from tapeline.indicators.indicator import Setup
@@ -120,7 +120,7 @@ def read_indicators(items: Sequence[Mapping[str, Any]]) -> list[MarketIndicator]
     """The tool's whole `indicators` argument, with the problems of all items in one error."""
     if not 0 < len(items) <= MAX_INDICATORS:
         message = f"give 1 to {MAX_INDICATORS} indicators, not {len(items)}."
-        raise InvalidArguments([Problem("indicators", message, "invalid_indicator")])
+        raise bad_argument("indicators", message, "invalid_indicator")
     by_id: dict[str, MarketIndicator] = {}
     problems = []
     for index, item in enumerate(items):

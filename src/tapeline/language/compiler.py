@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 
-from tapeline.core.errors import InvalidArguments, Problem, did_you_mean
+from tapeline.core.errors import bad_argument, did_you_mean
 from tapeline.language import limits
 from tapeline.language.checker import AlreadyReported, Checker, Effort
 from tapeline.language.diagnostics import Diagnostic, Mistake, ScriptInvalid
@@ -55,7 +55,7 @@ def check(checker: Checker) -> Script:
         has = f"Its inputs: {', '.join(script.settings) or 'none'}."
         message = f"The script has no input {unknown[0][:64]}."
         near = did_you_mean(unknown[0], script.settings)
-        raise InvalidArguments([Problem("settings", f"{message}{near} {has}")])
+        raise bad_argument("settings", f"{message}{near} {has}")
     return script
 
 

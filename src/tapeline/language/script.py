@@ -87,12 +87,15 @@ class Script:
         return "study" if self.study else "definition" if self.events else "indicator"
 
     @property
+    def named_events(self) -> dict[str, Event]:
+        """Its events, else its study's."""
+        return self.events or ({"signal": self.study.events} if self.study else {})
+
+    @property
     def signals(self) -> dict[str, Event]:
-        """What a scan or an alert watches: its events, else its study's, else its entries."""
-        if self.events:
-            return self.events
-        if self.study:
-            return {"signal": self.study.events}
+        """What a scan or an alert watches: its named events, else its entries."""
+        if named := self.named_events:
+            return named
         found: dict[str, Event] = {}
         for entry in self.entries:
             name = f"enter_{entry.side}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, select
 
+from tapeline.core.instrument import is_simulated_id
 from tapeline.core.times import iso
 from tapeline.notify.entries import Extras, Notice
 from tapeline.notify.subscriptions import Subscription
@@ -31,7 +32,7 @@ def fill_notice(book: Book, order: Order, deliver_to: Sequence[str] | None) -> N
     lines = [f"Book {book.name}. Fee {dollars(order.fee)}. Filled at {iso(order.filled_ms or 0)}."]
     if order.late:
         lines.append("Late: this was found afterwards, in bars.")
-    if order.instrument.startswith("SIM:"):
+    if is_simulated_id(order.instrument):
         lines.append("The market is simulated.")
     params = {"order_id": order.id, **order_view(order, book.name), "late": order.late}
     return Notice(

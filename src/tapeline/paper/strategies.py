@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, select
 from tapeline.core.caller import Caller
 from tapeline.core.clock import Clock
 from tapeline.core.compute import Compute
-from tapeline.core.errors import InvalidArguments, Problem, TapelineError
+from tapeline.core.errors import TapelineError, bad_argument
 from tapeline.core.instrument import Instrument
 from tapeline.core.interval import Interval
 from tapeline.core.parts import Parts
@@ -286,4 +286,4 @@ def _hand_over(book: Book, instrument_id: str, simulation: Simulation, since_ms:
 
 
 def _refusal(message: str) -> TapelineError:
-    return InvalidArguments([Problem("book", message)])
+    return bad_argument("book", message)

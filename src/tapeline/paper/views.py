@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from tapeline.core.instrument import is_simulated_id
 from tapeline.core.times import iso
 from tapeline.paper.amounts import exact, money, plain, text
 from tapeline.paper.records import Entry, Order, Position
@@ -85,7 +86,7 @@ def entry_view(entry: Entry) -> dict[str, Any]:
 
 
 def labels(book: str, *instrument_ids: str) -> dict[str, Any]:
-    is_simulated = any(each.startswith("SIM:") for each in instrument_ids)
+    is_simulated = any(map(is_simulated_id, instrument_ids))
     return {"book": book, "paper": True} | ({"simulated": True} if is_simulated else {})
 
 

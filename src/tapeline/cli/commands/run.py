@@ -52,6 +52,8 @@ def run(
     bars: int | None = None,
     start: From = None,
     to: To = None,
+    as_of: str | None = None,
+    extended_hours: Flag = False,
     values: Annotated[Pairs, Parameter("--set")] = None,
     sweep: Pairs = None,
     capital: float | None = None,
@@ -79,6 +81,10 @@ def run(
         One run, with the symbols on one account.
     last
         Like 90d, 12w, 6mo or 1y. With no window: 5,000 bars, or all of an imported file.
+    as_of
+        Use only what was known at this time.
+    extended_hours
+        For stocks, with the hours before and after the regular session.
     values
         An input's value, like length=20. Give it once for each.
     sweep
@@ -111,6 +117,8 @@ def run(
         "capital": capital,
         "size": {"equity_pct": equity_pct, "risk_pct": risk_pct, "max_leverage": max_leverage},
         "costs": {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "funding": not no_funding},
+        "as_of": as_of,
+        "extended_hours": extended_hours,
         "label": label,
     }
     requests = [request | {"instrument": symbol} for symbol in symbols]

@@ -23,7 +23,7 @@ from tapeline.operations.run_requests import (
 )
 from tapeline.operations.run_tables import TableName, page, table_page
 from tapeline.research.loader import Window, check_plan
-from tapeline.research.runs.collected import Collected, Collector, named_events
+from tapeline.research.runs.collected import Collected, Collector
 from tapeline.research.runs.data import check_bar_count
 from tapeline.research.runs.outputs import event_counts, event_layout
 from tapeline.research.runs.records import Run, Runs
@@ -190,7 +190,7 @@ async def _filtered(call: Call, run: Run, name: str, filters: _Filters) -> Serie
 
 async def _collected(call: Call, args: Collect) -> tuple[Collected, dict[str, Any], dict[str, Any]]:
     program = await call.parts[Scripts].compile(call.account, ref=args.script)
-    if not (events := named_events(program.script)):
+    if not (events := program.script.named_events):
         raise TapelineError(
             "invalid_request",
             f"{program.ref} has no events. Run it with run_script, and pass that run's id.",

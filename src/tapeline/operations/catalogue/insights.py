@@ -10,7 +10,6 @@ from tapeline.core.times import iso, parse_instant
 from tapeline.operations.arguments import Arguments, Paged
 from tapeline.operations.registry import Call, operation
 from tapeline.research.insights import Insight, Insights, Pinned
-from tapeline.research.runs.collected import named_events
 from tapeline.research.runs.records import Run, Runs
 from tapeline.research.scripts import Scripts
 
@@ -159,7 +158,7 @@ async def _definition(call: Call, run: Run, ref: str | None) -> str:
     studied = await scripts.compile(
         call.account, source=request.source, settings=request.settings, uses=request.uses
     )
-    events, study = named_events(definition.script), studied.script.study
+    events, study = definition.script.named_events, studied.script.study
     name = (definition.ref or ref).partition("@")[0]
     used = {
         each.partition("@")[0].removeprefix(f"{call.account}/") for each in request.uses.values()

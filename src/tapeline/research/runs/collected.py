@@ -13,7 +13,6 @@ from tapeline.core.ranges import Range, Ranges, missing, united
 from tapeline.core.series import Series
 from tapeline.core.times import iso
 from tapeline.language import Script
-from tapeline.language.script import Event
 from tapeline.market.bars import BarReader
 from tapeline.research.loader import Loaded, Loader, Window
 from tapeline.research.runs.data import check_bar_count, not_covered, shorter_than_asked
@@ -49,10 +48,6 @@ class _Kept(NamedTuple):
     covered: Ranges
     events: Series
     caveats: Mapping[str, bool] = {}
-
-
-def named_events(script: Script) -> dict[str, Event]:
-    return script.events or ({"signal": script.study.events} if script.study else {})
 
 
 class Collector:
@@ -115,7 +110,7 @@ class Collector:
 
 
 def _evaluate(script: Script, loaded: Loaded, is_whole_window: bool) -> Series:
-    events = named_events(script)
+    events = script.named_events
     if is_whole_window:
         loaded.require_known(each.fires for each in events.values())
     return events_of(events, loaded)
