@@ -43,6 +43,26 @@ def test_a_wick_between_polls_is_heard_and_one_from_before_the_watch_is_not(
     assert watcher.prices == [100, 90, 101]
 
 
+def test_a_bar_that_opens_during_a_poll_has_no_price_from_before_it(
+    server, exchange, clock, monkeypatch
+):
+    opens_ms, answer = ms("2025-03-03T15:01"), exchange._answer
+    clock.set(opens_ms - 20_000)
+    exchange.add(ACME, calendar="XNYS")
+    exchange.live.trade(ACME, 100)
+    watcher = Watcher(server, ACME).watch_trades().until("polling")
+
+    def answer_late(request):
+        clock.set(opens_ms + 1000)
+        exchange.markets[ACME].trades.append((opens_ms + 500, 90))
+        return answer(request)
+
+    monkeypatch.setattr(exchange, "_answer", answer_late)
+    clock.set(opens_ms - 1000)
+    eventually(lambda: watcher.watch._feed.heard_ms == opens_ms)
+    assert min(time_ms for price, time_ms in watcher.told if price == 90) == opens_ms
+
+
 def test_a_closed_market_is_not_polled_and_says_when_it_opens(server, exchange, clock):
     exchange.add(ACME, calendar="XNYS")
     watcher = Watcher(server, ACME).watch_trades().until("closed")

@@ -92,4 +92,5 @@ class PolledPrices(PriceFeed):
                 since_ms = max(time_ms, polled_ms) if polled_ms < closes_ms else time_ms
                 news = [price for price in extremes if not before[2] <= price <= before[1]]
                 yield from (Quote(price, since_ms) for price in news)
-            yield Quote(last, min(now_ms, closes_ms - 1))
+            # The bar may have opened after the poll was sent.
+            yield Quote(last, min(max(now_ms, time_ms), closes_ms - 1))
