@@ -74,8 +74,11 @@ def server(exchange, serve):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def demo(request, tmp_path_factory):
     """One demo server for a module's tests, with its clock stopped."""
     stopped = ManualClock(ms("2025-03-03T12:30:00"))
-    with Server(stopped, home=tmp_path_factory.mktemp("demo"), demo=True) as running:
+    on_postgres = request.config.getoption("--postgres")
+    url = request.getfixturevalue("postgres").new_database() if on_postgres else None
+    home = tmp_path_factory.mktemp("demo")
+    with Server(stopped, home=home, demo=True, database_url=url) as running:
         yield running

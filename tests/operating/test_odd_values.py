@@ -23,10 +23,9 @@ LEFT_ALONE = ("wait", "url", "deliver_to", "files")
 
 
 def test_no_value_is_the_servers_fault(database_url, clock, tmp_path):
-    chance, failed, server = random.Random(11), [], Server(clock, home=tmp_path, demo=True)
-    server.settings = server.settings.model_copy(update={"database_url": database_url})
+    chance, failed = random.Random(11), []
     chosen = [o for o in operations().values() if not o.field_route and o.name != "test_target"]
-    with server:
+    with Server(clock, home=tmp_path, demo=True, database_url=database_url) as server:
         for number, operation in enumerate(chosen):
             is_owners = operation.path.startswith("/v1/accounts")
             user = server if is_owners else server.user(f"trader{number}")

@@ -15,6 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tapeline.access.keys import Keys
+from tapeline.core import compute
 from tapeline.core.errors import TapelineError
 from tapeline.core.settings import Settings
 from tapeline.server import request as request_module
@@ -93,6 +94,20 @@ async def test_only_many_requests_on_a_late_loop_are_shed(turn_s, count, stay, t
         if not stay:
             under.end(request)
     assert admitted == taken
+
+
+async def test_a_slow_queue_for_computing_takes_no_more(monkeypatch):
+    pool, release = compute.Compute(), threading.Event()
+    jobs = [asyncio.create_task(pool.run(release.wait)) for _ in range(pool.workers + 40)]
+    await asyncio.sleep(0.01)
+    monkeypatch.setattr(compute, "CROWD_WAIT_S", 0)
+    try:
+        with pytest.raises(TapelineError, match="capacity"):
+            await pool.run(int)
+    finally:
+        release.set()
+    assert all(await asyncio.gather(*jobs)) and await pool.run(int) == 0
+    await pool.aclose()
 
 
 @pytest.mark.parametrize("finishes", [True, False])

@@ -179,7 +179,7 @@ def test_a_revoked_key_stops_at_once_in_every_process(serve, database_url):
 
 
 def test_only_a_keys_hash_is_stored(serve):
-    server = serve()
+    server = serve(database_url=None)
     made = server.http.post("/v1/keys", json={"name": "a"}, headers={"idempotency-key": "1"}).json()
     stored = b"".join(file.read_bytes() for file in server.settings.home.glob("tapeline.db*"))
     assert made["id"].encode() in stored

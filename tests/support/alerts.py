@@ -1,5 +1,6 @@
 """A raw SSE client, and short ways to log a firing and to wait for alerts."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -95,9 +96,11 @@ def wait_until_watched(server, *, judged_ms=0):
         for feed in watcher.feeds.values():
             if feed.health()["state"] not in ("live", "polling") or feed.until_ms < judged_ms:
                 return False
-        for roster in list(watcher.rosters):
-            await roster.written()
-        return True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):  # A roster that has lost its lease writes no more.
+                for roster in list(watcher.rosters):
+                    await roster.written()
+            return True
 
     eventually(lambda: server.run(check), 60)
 

@@ -101,6 +101,8 @@ class Server(User):
     def __init__(self, clock=None, **settings):
         settings = {"port": 0, "offline": "upstream_relay" not in settings} | settings
         self.clock, self.settings, self._users = clock, load_settings(**settings), []
+        if url := settings.get("database_url"):  # Which a demo would otherwise not use.
+            self.settings = self.settings.model_copy(update={"database_url": url})
         self._thread = None
         super().__init__(None, None)
 

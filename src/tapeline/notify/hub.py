@@ -282,6 +282,9 @@ async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             await step()
+        except TapelineError as error:
+            logger.warning("Following the notification log waits: %s", error)
+            await asyncio.sleep(1)
         except Exception:
             logger.exception("Following the notification log failed, and goes on")
             await asyncio.sleep(1)
