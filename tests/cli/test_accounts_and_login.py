@@ -18,7 +18,7 @@ def test_an_operator_lets_someone_in(serve, tmp_path):
         tapeline("accounts", "create", "ada", "--plan", "trader", exits=4).stderr
     )
     tapeline("accounts", "create", "ada", "--waitlist")
-    server = serve(clock=None)
+    server = serve(clock=None, database_url=None)
     ada = server.user("ada")
     assert ada.http.get("/v1/me").status_code == 403
     tapeline("accounts", "update", "ada", "--no-waitlist", "--plan", "traders")

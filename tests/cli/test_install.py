@@ -35,7 +35,7 @@ async def test_what_is_written_starts_a_server_and_keeps_the_rest():
 
 def test_over_http_it_makes_a_key_that_works(serve):
     server, path = (
-        serve(),
+        serve(database_url=None),
         existing("codex", '# mine\nmodel = "m"\n\n[mcp_servers.other]\nurl = "u"\n'),
     )
     tapeline("mcp", "install", "codex", "--write", "--url", server.url)

@@ -67,7 +67,7 @@ def test_an_exchanges_calendar_ends_the_day(serve):
 
 
 def test_the_command_imports_beside_a_server_and_through_it(serve, tmp_path):
-    server = serve()
+    server = serve(database_url=None)
     (tmp_path / "bars").mkdir()
     (tmp_path / "bars" / "a.csv").write_text(hours(0, 2))
     (tmp_path / "b.csv").write_text(hours(2, 4, close=12).replace("Z", ""))
