@@ -30,6 +30,7 @@ def has_commands(page):
     return any(kind == "sh" and any(commands(block)) for kind, _, block in blocks)
 
 
+@pytest.mark.filterwarnings("ignore:Cyclopts application invoked without tokens")
 @pytest.mark.parametrize("page", [*filter(has_commands, PAGES)], ids=lambda page: page.name)
 def test_the_commands_work_on_a_demo_folder(page, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)

@@ -137,7 +137,8 @@ def operation(**declaration: Any) -> Callable[[F], F]:
 @cache
 def operations() -> Mapping[str, Operation]:
     modules_of(_CATALOGUE)
-    return _OPERATIONS
+    # Whichever module happened to be imported first, tools are listed in one order.
+    return dict(sorted(_OPERATIONS.items(), key=lambda item: item[1].function.__module__))
 
 
 def operation_named(name: str) -> Operation | None:
