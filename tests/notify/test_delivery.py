@@ -174,7 +174,7 @@ def test_each_service_gets_its_own_request_and_text_stays_text(server, receiver)
     assert sent["/trades"].headers["authorization"] == "Bearer tk_1"
 
 
-def test_mail_goes_through_the_operators_server(serve, tmp_path):
+def test_mail_goes_through_the_operators_server(serve):
     mails = []
 
     class Smtp(socketserver.StreamRequestHandler):
@@ -186,13 +186,15 @@ def test_mail_goes_through_the_operators_server(serve, tmp_path):
                     mails.append(b"".join(iter(self.rfile.readline, b".\r\n")))
                 self.wfile.write(b"221 bye\r\n" if line.upper()[:4] == b"QUIT" else b"250 ok\r\n")
 
-    refused = serve().http.post("/v1/targets", json={"name": "a", "url": "mailto:a@b.test"})
+    without = serve()
+    refused = without.http.post("/v1/targets", json={"name": "a", "url": "mailto:a@b.test"})
     assert "TAPELINE_SMTP_URL" in refused.text
+    without.stop()  # It would share the database, and could take the delivery.
 
     with socketserver.TCPServer(("127.0.0.1", 0), Smtp) as smtp:
         threading.Thread(target=smtp.handle_request, daemon=True).start()
         url = f"smtp://127.0.0.1:{smtp.server_address[1]}?from=alerts@desk.test"
-        server = serve(smtp_url=url, home=tmp_path / "other")
+        server = serve(smtp_url=url)
         add(server, "inbox", "mailto:me@desk.test")
         log_notices(server, notice(1, extras=Extras("Up\r\nBcc: x@y.test", "é")))
         mail = message_from_bytes(eventually(lambda: mails)[0], policy=policy.default)
