@@ -103,5 +103,6 @@ async def _take(
 def _spans(since_ms: int, until_ms: int, months: int) -> list[Range]:
     """Cut where a month begins, newest first."""
     first, last = np.array([since_ms, until_ms], "datetime64[ms]").astype("datetime64[M]")
-    cuts = np.arange(first, last + 1, months).astype("datetime64[ms]").astype(np.int64).tolist()
+    starts = np.arange(first.astype(int), last.astype(int) + 1, months).astype("datetime64[M]")
+    cuts = starts.astype("datetime64[ms]").astype(np.int64).tolist()
     return list(pairwise([since_ms, *(c for c in cuts if since_ms < c < until_ms), until_ms]))[::-1]

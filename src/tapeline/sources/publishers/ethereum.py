@@ -4,7 +4,7 @@ from datetime import date, datetime
 from statistics import fmean, median
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tapeline.core.series import Series
 from tapeline.core.times import DAY_MS, HOUR_MS, MINUTE_MS, to_ms
@@ -107,7 +107,8 @@ BASE_FEE_GWEI = Dataset(
 
 
 class _StakingDay(Struct):
-    date: date
+    # From Python 3.14 on, a field called `date` would hide the type in its own annotation.
+    on: date = field(name="date")
     staked_amount: float | None = None
     supply: float | None = None
     apr: float | None = None
@@ -119,7 +120,7 @@ async def _staking(web: Web, _held_ms: int | None) -> Series:
     return rows_of(
         tuple(STAKING.typical),
         [
-            (date_ms(day.date), day.staked_amount, day.supply, day.apr)
+            (date_ms(day.on), day.staked_amount, day.supply, day.apr)
             for day in await VALIDATOR_QUEUE.get(web, url, list[_StakingDay])
             if day.staked_amount and day.supply
         ],
